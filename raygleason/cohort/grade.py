@@ -1,0 +1,27 @@
+"""What a table says of one slide's cancer."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Grade:
+    """Benign is group 0. Groups 4 and 5 alone do not give the patterns, and a bare 7 does not give the group."""
+
+    group: int | None
+    patterns: tuple[int, int] | None = None
+
+    @property
+    def rank(self) -> float:
+        """The place on the ordinal scale; a bare 7 lies between groups 2 and 3."""
+        return 2.5 if self.group is None else self.group
+
+    @property
+    def pure_pattern(self) -> int | None:
+        if self.patterns and self.patterns[0] == self.patterns[1] >= 3:
+            return self.patterns[0]
+        return None
+
+    def __str__(self) -> str:
+        if self.patterns:
+            return "{}+{}".format(*self.patterns)
+        return {None: "7", 0: "benign"}.get(self.group, f"GG{self.group}")

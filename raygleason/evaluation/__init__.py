@@ -1,0 +1,1 @@
+"""From grades to metrics and baselines."""

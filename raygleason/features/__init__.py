@@ -1,0 +1,1 @@
+"""Embeddings on disk, ours and other tools'."""

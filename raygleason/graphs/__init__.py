@@ -1,0 +1,1 @@
+"""From a slide's embeddings to its graph."""

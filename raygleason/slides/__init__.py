@@ -1,0 +1,1 @@
+"""From a slide file to normalised patches."""
