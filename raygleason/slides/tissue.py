@@ -1,0 +1,135 @@
+"""Tell tissue from glass and ink on a slide's overview."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from raygleason.errors import SlideError, SlideSkipped
+from raygleason.slides.ink import DENSITY_STEPS, disc, find_ink
+
+MASK_MPP = 8.0  # the paper's 32x shrink of a 40x scan
+SAMPLE_PIXELS = 40_000
+
+# Levels, out of 255
+FILL_LEVEL = 254  # from here up a pixel is a missing tile, or glass that the scanner has already made white
+USUAL_GLASS_LEVEL = 245
+DIMMEST_GLASS_LEVEL = 160
+GLASS_TINT_LEVELS = 32
+GLASS_ROUGHNESS_LEVELS = 4
+HIGHEST_LABEL_LEVEL = 15  # an annotation mask holds class numbers
+DARK_LEVEL = 40
+FAINTEST_STAIN_LEVELS = 4
+
+LEAST_GLASS_SHARE = 0.05
+LEAST_BRIGHTFIELD_SHARE = 0.1
+
+# Otsu's threshold is held between these optical densities: alone, it splits bare glass or solid tissue in two.
+STAIN_THRESHOLD_RANGE = (0.02, 0.07)
+STAIN_STEPS = 256  # uint8 steps to one unit of optical density
+MAGENTA = np.array([[0.5, -1, 0.5]])  # both dyes absorb green most; shadows and grey glass absorb all colours alike
+
+CRACK_UM = 16
+LARGEST_LUMEN_UM2 = 20_000  # 160 µm across
+LARGEST_SPECK_UM2 = 4_000
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Two disjoint boolean arrays of the overview's size. `ink` includes a safety margin."""
+
+    tissue: np.ndarray
+    ink: np.ndarray
+
+
+def find_tissue(overview: np.ndarray, mpp: float) -> Masks:
+    """Find the tissue and the ink in an RGB uint8 overview whose pixels are `mpp` µm wide."""
+    density = _optical_density(overview)
+    ink = find_ink(density, mpp)
+    stain = cv2.GaussianBlur(cv2.transform(density, -MAGENTA * STAIN_STEPS / DENSITY_STEPS), (3, 3), 0)
+    stained = (stain > _stain_threshold(_sample(stain)[_sample(ink) == 0])) & (ink == 0)
+    tissue = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, disc(CRACK_UM / mpp))
+    _tidy(tissue, mpp)
+    return Masks(tissue=tissue > ink, ink=ink > 0)
+
+
+def require_brightfield(overview: np.ndarray) -> None:
+    """Raise `SlideSkipped` for an annotation mask, and `SlideError` for a fluorescence scan or a blank slide."""
+    # A sample can miss a tiny biopsy, so only the whole overview can refuse a slide.
+    if _objection(_sample(overview)) and (objection := _objection(overview)):
+        raise objection
+
+
+def _objection(image: np.ndarray) -> SlideError | None:
+    red, green, blue = cv2.split(image)
+    dimmest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    scanned = dimmest < FILL_LEVEL
+    lit = scanned & (brightest > DARK_LEVEL)
+    n_scanned, n_lit = np.count_nonzero(scanned), np.count_nonzero(lit)
+
+    labelled = (red > 0) & (red <= HIGHEST_LABEL_LEVEL) & (green == 0) & (blue == 0)
+    n_coloured = np.count_nonzero(lit & (brightest - dimmest > HIGHEST_LABEL_LEVEL))
+    if labelled.any() and not n_coloured and np.count_nonzero(scanned & (green > 0)) < n_scanned / 10:
+        return SlideSkipped(
+            "no H&E image: the file holds class numbers on black, as an annotation mask does. "
+            "Keep masks in a folder of their own."
+        )
+
+    magenta = cv2.blur(cv2.transform(image, MAGENTA), (3, 3))
+    tint = min(float(np.median(_sample(magenta))), 2 * FAINTEST_STAIN_LEVELS)
+    is_stained = magenta.max() >= tint + FAINTEST_STAIN_LEVELS
+    # Glass and H&E let some of every colour through, where a fluorescent dye glows in one.
+    is_glowing = np.count_nonzero(lit & (dimmest > DARK_LEVEL)) < LEAST_BRIGHTFIELD_SHARE * n_lit
+    if is_glowing and n_coloured and n_lit < 0.9 * n_scanned:
+        return SlideError(
+            "the image glows on a dark ground, as a fluorescence scan does. Use a brightfield scan of an H&E section."
+        )
+    if not is_stained:
+        return SlideError(
+            "the slide is blank: nothing on it has the colour of H&E. "
+            "Check that the scanned area covers a stained section, and scan it again."
+        )
+    return None
+
+
+def _sample(image: np.ndarray) -> np.ndarray:
+    step = math.ceil(math.sqrt(image.shape[0] * image.shape[1] / SAMPLE_PIXELS))
+    return np.ascontiguousarray(image[::step, ::step])
+
+
+def _optical_density(overview: np.ndarray) -> np.ndarray:
+    """How much of each colour is absorbed beyond what bare glass takes, as uint8 in `DENSITY_STEPS`."""
+    table = DENSITY_STEPS * np.log(_glass_colour(overview) / np.arange(256).clip(1).reshape(256, 1, 1))
+    return cv2.LUT(overview, table.round().clip(0, 255).astype(np.uint8))
+
+
+def _glass_colour(overview: np.ndarray) -> np.ndarray:
+    """The colour of what is bright, nearly grey and smooth. Dividing by it undoes a scanner's colour cast."""
+    sample = cv2.blur(_sample(overview), (2, 2))
+    roughness = cv2.morphologyEx(sample[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    red, green, blue = cv2.split(sample)
+    dimmest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    white = dimmest >= FILL_LEVEL
+    bright = ~white & (dimmest >= DIMMEST_GLASS_LEVEL)
+    glass = bright & (brightest - dimmest <= GLASS_TINT_LEVELS) & (roughness <= GLASS_ROUGHNESS_LEVELS)
+    if glass.sum() > LEAST_GLASS_SHARE * (~white & (brightest > DARK_LEVEL)).sum():
+        return np.median(sample[glass], axis=0)
+    return np.full(3, 255 if white.mean() > LEAST_GLASS_SHARE else USUAL_GLASS_LEVEL)
+
+
+def _stain_threshold(stain: np.ndarray) -> int:
+    otsu = cv2.threshold(stain, 0, 1, cv2.THRESH_OTSU)[0] if stain.size else 0
+    lowest, highest = (round(density * STAIN_STEPS) for density in STAIN_THRESHOLD_RANGE)
+    return min(max(int(otsu), lowest), highest)
+
+
+def _tidy(tissue: np.ndarray, mpp: float) -> None:
+    """Fill gland lumens and erase specks, in place."""
+    # The sign of an outline's area tells a hole (positive) from a piece of tissue.
+    for outline in cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if 0 < cv2.contourArea(outline, oriented=True) * mpp**2 < LARGEST_LUMEN_UM2:
+            cv2.fillPoly(tissue, [outline], 1)
+    for outline in cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if -LARGEST_SPECK_UM2 < cv2.contourArea(outline, oriented=True) * mpp**2 <= 0:
+            cv2.fillPoly(tissue, [outline], 0)
