@@ -32,7 +32,9 @@ NUCLEUS_RADIUS_PX = 6
 GLAND_PITCH_PX = 116
 BENIGN_PITCH_PX = 290
 HOLE_PITCH_PX = 42
-SHEET_WIDTH_PX = 120
+HOLE_OPEN_SHARE = 0.8  # nuclei bulge into the rest of a hole
+SHEET_FEATURE_PX = 110
+ROW_SPACING = 0.866  # of a hexagonal lattice's pitch
 
 # A slide is first drawn in shades, which one look-up table then stains.
 GLASS, STROMA, CYTOPLASM, NUCLEUS = 0, 1, 128, 192
@@ -183,8 +185,8 @@ def _stroma(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 def _lattice(rng: np.random.Generator, shape: Sequence[int], pitch: float, jitter: float) -> np.ndarray:
     """The (x, y) points of a shaken hexagonal lattice."""
-    row, column = np.mgrid[-1 : shape[0] / (0.866 * pitch), -1 : shape[1] / pitch]
-    points = np.stack([column + row % 2 / 2, 0.866 * row], axis=-1).reshape(-1, 2) + rng.random(2)
+    row, column = np.mgrid[-1 : shape[0] / (ROW_SPACING * pitch), -1 : shape[1] / pitch]
+    points = np.stack([column + row % 2 / 2, ROW_SPACING * row], axis=-1).reshape(-1, 2) + rng.random(2)
     return pitch * (points + rng.uniform(-jitter, jitter, points.shape))
 
 
@@ -240,11 +242,11 @@ def _benign_glands(rng: np.random.Generator, shades: np.ndarray, region: np.ndar
 
 def _separate_glands(rng: np.random.Generator, shades: np.ndarray, region: np.ndarray) -> None:
     """Pattern 3: round glands, each with one lumen and a ring of nuclei."""
-    mean_radius = GLAND_PITCH_PX * np.sqrt(0.866 * EPITHELIUM_SHARE / np.pi)
-    for centre in _within(_lattice(rng, shades.shape, GLAND_PITCH_PX, 0.1), region):
+    mean_radius = GLAND_PITCH_PX * np.sqrt(ROW_SPACING * EPITHELIUM_SHARE / np.pi)
+    for centre in _within(_lattice(rng, shades.shape, GLAND_PITCH_PX, 0.13), region):
         radius = mean_radius * rng.uniform(0.84, 1.14)
         cells = round(np.pi * radius**2 / EPITHELIUM_PER_NUCLEUS_PX2)
-        outline = radius * _contour(rng, 3 * cells, {2: 0.1, 3: 0.04})
+        outline = radius * _contour(rng, 3 * cells, {2: 0.13, 3: 0.05})
         _fill(shades, centre + outline, _cytoplasm(rng))
         _fill(shades, centre + np.sqrt(LUMEN_SHARE) * outline, GLASS)
         _ring_of_nuclei(rng, shades, centre, 0.8 * outline[::3])
@@ -252,8 +254,9 @@ def _separate_glands(rng: np.random.Generator, shades: np.ndarray, region: np.nd
 
 def _sheets(rng: np.random.Generator, shades: np.ndarray, region: np.ndarray, share: float) -> np.ndarray:
     """Cover a share of the region with winding sheets of epithelium, and return where they lie."""
-    field = np.abs(_field(rng, _coarse(shades.shape), 1.4 * SHEET_WIDTH_PX / LAYOUT_STEP_PX))
-    sheets = region & _below(field, float(np.quantile(field, share)), shades.shape)
+    field = np.abs(_field(rng, _coarse(shades.shape), SHEET_FEATURE_PX / LAYOUT_STEP_PX))
+    inside = cv2.resize(region.view(np.uint8), field.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+    sheets = region & _below(field, float(np.quantile(field[inside], share)) if inside.any() else 0, shades.shape)
     cv2.copyTo(_noise(rng, shades.shape, 16, 16, (CYTOPLASM + NUCLEUS) // 2), sheets.view(np.uint8), shades)
     return sheets
 
@@ -261,12 +264,12 @@ def _sheets(rng: np.random.Generator, shades: np.ndarray, region: np.ndarray, sh
 def _cribriform_sheets(rng: np.random.Generator, shades: np.ndarray, region: np.ndarray) -> None:
     """Pattern 4: fused glands, pierced by many small holes."""
     sheets = _sheets(rng, shades, region, EPITHELIUM_SHARE)
-    mean_radius = HOLE_PITCH_PX * np.sqrt(0.866 * LUMEN_SHARE / np.pi)
+    mean_radius = HOLE_PITCH_PX * np.sqrt(ROW_SPACING * LUMEN_SHARE / HOLE_OPEN_SHARE / np.pi)
     for x, y in _within(_lattice(rng, shades.shape, HOLE_PITCH_PX, 0.2), sheets).tolist():
         width, height = 2 * mean_radius * rng.uniform(0.7, 1.25, 2)
         cv2.ellipse(shades, ((x, y), (width, height), rng.uniform(0, 180)), GLASS, cv2.FILLED)
     # Nuclei that would fall in a hole are left out, so the lattice is that much denser.
-    pitch = np.sqrt(EPITHELIUM_PER_NUCLEUS_PX2 * (1 - LUMEN_SHARE) / 0.866)
+    pitch = np.sqrt(EPITHELIUM_PER_NUCLEUS_PX2 * (1 - LUMEN_SHARE) / ROW_SPACING)
     centres = _within(_lattice(rng, shades.shape, pitch, 0.25), sheets & (shades != GLASS))
     _nuclei(rng, shades, centres, rng.uniform(0, np.pi, len(centres)))
 
@@ -274,7 +277,7 @@ def _cribriform_sheets(rng: np.random.Generator, shades: np.ndarray, region: np.
 def _solid_sheets(rng: np.random.Generator, shades: np.ndarray, region: np.ndarray) -> None:
     """Pattern 5: sheets of cells that form no glands."""
     sheets = _sheets(rng, shades, region, 0.85)
-    centres = _within(_lattice(rng, shades.shape, np.sqrt(EPITHELIUM_PER_NUCLEUS_PX2 / 0.866), 0.35), sheets)
+    centres = _within(_lattice(rng, shades.shape, np.sqrt(EPITHELIUM_PER_NUCLEUS_PX2 / ROW_SPACING), 0.35), sheets)
     _nuclei(rng, shades, centres, rng.uniform(0, np.pi, len(centres)))
 
 

@@ -20,10 +20,11 @@ GLASS_TINT_LEVELS = 32
 GLASS_ROUGHNESS_LEVELS = 4
 HIGHEST_LABEL_LEVEL = 15  # an annotation mask holds class numbers
 DARK_LEVEL = 40
+PINKEST_GLASS_LEVELS = 8
 FAINTEST_STAIN_LEVELS = 4
 
 LEAST_GLASS_SHARE = 0.05
-LEAST_BRIGHTFIELD_SHARE = 0.1
+SMALL_SHARE = 0.1
 
 # Otsu's threshold is held between these optical densities: alone, it splits bare glass or solid tissue in two.
 STAIN_THRESHOLD_RANGE = (0.02, 0.07)
@@ -47,7 +48,7 @@ def find_tissue(overview: np.ndarray, mpp: float) -> Masks:
     """Find the tissue and the ink in an RGB uint8 overview whose pixels are `mpp` µm wide."""
     density = _optical_density(overview)
     ink = find_ink(density, mpp)
-    stain = cv2.GaussianBlur(cv2.transform(density, -MAGENTA * STAIN_STEPS / DENSITY_STEPS), (3, 3), 0)
+    stain = cv2.medianBlur(cv2.transform(density, -MAGENTA * STAIN_STEPS / DENSITY_STEPS), 3)
     stained = (stain > _stain_threshold(_sample(stain)[_sample(ink) == 0])) & (ink == 0)
     tissue = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, disc(CRACK_UM / mpp))
     _tidy(tissue, mpp)
@@ -62,35 +63,44 @@ def require_brightfield(overview: np.ndarray) -> None:
 
 
 def _objection(image: np.ndarray) -> SlideError | None:
-    red, green, blue = cv2.split(image)
-    dimmest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    dimmest, brightest = _channel_range(image)
     scanned = dimmest < FILL_LEVEL
     lit = scanned & (brightest > DARK_LEVEL)
-    n_scanned, n_lit = np.count_nonzero(scanned), np.count_nonzero(lit)
+    coloured = lit & (brightest - dimmest > GLASS_TINT_LEVELS)
 
-    labelled = (red > 0) & (red <= HIGHEST_LABEL_LEVEL) & (green == 0) & (blue == 0)
-    n_coloured = np.count_nonzero(lit & (brightest - dimmest > HIGHEST_LABEL_LEVEL))
-    if labelled.any() and not n_coloured and np.count_nonzero(scanned & (green > 0)) < n_scanned / 10:
+    # Shrinking leaves a grey seam between a mask's black and the white of its missing tiles.
+    labelled = (image[..., 0] > 0) & (image[..., 0] <= HIGHEST_LABEL_LEVEL) & (image[..., 1] == 0)
+    if labelled.any() and not coloured.any() and _share(dimmest > 0, of=scanned) < SMALL_SHARE:
         return SlideSkipped(
             "no H&E image: the file holds class numbers on black, as an annotation mask does. "
             "Keep masks in a folder of their own."
         )
 
-    magenta = cv2.blur(cv2.transform(image, MAGENTA), (3, 3))
-    tint = min(float(np.median(_sample(magenta))), 2 * FAINTEST_STAIN_LEVELS)
-    is_stained = magenta.max() >= tint + FAINTEST_STAIN_LEVELS
     # Glass and H&E let some of every colour through, where a fluorescent dye glows in one.
-    is_glowing = np.count_nonzero(lit & (dimmest > DARK_LEVEL)) < LEAST_BRIGHTFIELD_SHARE * n_lit
-    if is_glowing and n_coloured and n_lit < 0.9 * n_scanned:
+    has_dark_ground = _share(~lit, of=scanned) > SMALL_SHARE
+    if has_dark_ground and coloured.any() and _share(dimmest > DARK_LEVEL, of=lit) < SMALL_SHARE:
         return SlideError(
             "the image glows on a dark ground, as a fluorescence scan does. Use a brightfield scan of an H&E section."
         )
-    if not is_stained:
+
+    magenta = cv2.blur(cv2.transform(image, MAGENTA), (3, 3))
+    glass_magenta = min(float(np.median(_sample(magenta))), PINKEST_GLASS_LEVELS)
+    if magenta.max() < glass_magenta + FAINTEST_STAIN_LEVELS:
         return SlideError(
             "the slide is blank: nothing on it has the colour of H&E. "
             "Check that the scanned area covers a stained section, and scan it again."
         )
     return None
+
+
+def _channel_range(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's dimmest and brightest channel."""
+    red, green, blue = cv2.split(image)
+    return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+
+
+def _share(mask: np.ndarray, of: np.ndarray) -> float:
+    return int(np.count_nonzero(mask & of)) / max(1, int(np.count_nonzero(of)))
 
 
 def _sample(image: np.ndarray) -> np.ndarray:
@@ -108,12 +118,11 @@ def _glass_colour(overview: np.ndarray) -> np.ndarray:
     """The colour of what is bright, nearly grey and smooth. Dividing by it undoes a scanner's colour cast."""
     sample = cv2.blur(_sample(overview), (2, 2))
     roughness = cv2.morphologyEx(sample[..., 1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    red, green, blue = cv2.split(sample)
-    dimmest, brightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    dimmest, brightest = _channel_range(sample)
     white = dimmest >= FILL_LEVEL
     bright = ~white & (dimmest >= DIMMEST_GLASS_LEVEL)
     glass = bright & (brightest - dimmest <= GLASS_TINT_LEVELS) & (roughness <= GLASS_ROUGHNESS_LEVELS)
-    if glass.sum() > LEAST_GLASS_SHARE * (~white & (brightest > DARK_LEVEL)).sum():
+    if _share(glass, of=~white & (brightest > DARK_LEVEL)) > LEAST_GLASS_SHARE:
         return np.median(sample[glass], axis=0)
     return np.full(3, 255 if white.mean() > LEAST_GLASS_SHARE else USUAL_GLASS_LEVEL)
 
@@ -126,10 +135,11 @@ def _stain_threshold(stain: np.ndarray) -> int:
 
 def _tidy(tissue: np.ndarray, mpp: float) -> None:
     """Fill gland lumens and erase specks, in place."""
+    lumen_px, speck_px = LARGEST_LUMEN_UM2 / mpp**2, min(LARGEST_SPECK_UM2 / mpp**2, tissue.size / 4)
     # The sign of an outline's area tells a hole (positive) from a piece of tissue.
     for outline in cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        if 0 < cv2.contourArea(outline, oriented=True) * mpp**2 < LARGEST_LUMEN_UM2:
+        if 0 < cv2.contourArea(outline, oriented=True) < lumen_px:
             cv2.fillPoly(tissue, [outline], 1)
     for outline in cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        if -LARGEST_SPECK_UM2 < cv2.contourArea(outline, oriented=True) * mpp**2 <= 0:
+        if -speck_px < cv2.contourArea(outline, oriented=True) <= 0:
             cv2.fillPoly(tissue, [outline], 0)
