@@ -1,8 +1,8 @@
 """Every setting, with its default and its bounds."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 CountOrOff = Annotated[int, Field(ge=0, strict=True)]
@@ -14,6 +14,7 @@ TaskName = Literal["gs7", "low-high", "isup"]
 # Scanners lie between 0.1 and 1 µm/px and overview scans reach 30. A 96 or 300 dpi tag gives 265 or 85.
 BELIEVABLE_MPP = (0.05, 40.0)
 Mpp = Annotated[float, Field(ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1], strict=True)]
+MAX_PATCH_BYTES = 2 * 10**9
 
 
 class Settings(BaseModel):
@@ -50,7 +51,7 @@ class Tiling(Settings):
 class Selection(Settings):
     top_fraction: Share = 0.25
     min_patches: Count = 256
-    max_patches: Annotated[int, Field(ge=1, le=20_000, strict=True)] = 1000
+    max_patches: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 1000
     exhaustive: bool = False
     score_shrink: Literal[1, 2, 4, 8] = 8
 
@@ -59,8 +60,8 @@ class Colour(Settings):
     """Reinhard's template: the mean and deviation of l, α and β."""
 
     normalise: bool = True
-    mean: tuple[float, float, float] = (3.83, -0.035, 0.017)
-    std: tuple[Positive, Positive, Positive] = (0.17, 0.035, 0.008)
+    mean: tuple[float, float, float] = (3.82, -0.09, 0.019)
+    std: tuple[Positive, Positive, Positive] = (0.2, 0.054, 0.013)
 
 
 class EncoderSettings(Settings):
@@ -81,11 +82,12 @@ class Finetune(Settings):
 
 
 class GraphSettings(Settings):
-    components: CountOrOff = 32
+    standardise: bool = True
+    components: CountOrOff = 64
     edges: Literal["threshold", "knn", "spatial", "none"] = "knn"
-    metric: Literal["euclidean", "mahalanobis"] = "euclidean"
+    metric: Literal["euclidean", "mahalanobis"] = "mahalanobis"
     threshold: Positive = 0.4
-    neighbours: Count = 8
+    neighbours: Count = 3
 
 
 class ModelSettings(Settings):
@@ -95,7 +97,7 @@ class ModelSettings(Settings):
     cluster_fraction: Share = 0.2
     max_clusters: Count = 8
     size_invariant: bool = True
-    dropout: ShareOrOff = 0.0
+    dropout: ShareOrOff = 0.3
     skip_weight: ShareOrOff = 0.5
 
 
@@ -124,6 +126,7 @@ class ClusterSettings(Settings):
     cpus: Count | None = None
     gpus: CountOrOff | None = None
     folds_per_gpu: Count = 4
+    checkpoint_seconds: Positive = 30
 
 
 class Config(Settings):
@@ -141,3 +144,11 @@ class Config(Settings):
     train: Training = Training()
     cv: CrossValidation = CrossValidation()
     cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.selection.max_patches * self.tiling.size**2 * 3 > MAX_PATCH_BYTES:
+            raise ValueError("One slide's patches would take over 2 GB. Lower selection.max_patches or tiling.size.")
+        if self.train.members > self.cv.inner_folds:
+            raise ValueError("Each of train.members needs an inner fold of its own. Raise cv.inner_folds.")
+        return self

@@ -16,6 +16,13 @@ class Grade:
         return 2.5 if self.group is None else self.group
 
     @property
+    def severity(self) -> float:
+        """2·primary + secondary, or what is usual for the group where the patterns are unknown."""
+        if self.patterns:
+            return 2 * self.patterns[0] + self.patterns[1]
+        return {0: 7, None: 10.5, 5: 13.5}.get(self.group, 8 + self.rank)
+
+    @property
     def pure_pattern(self) -> int | None:
         if self.patterns and self.patterns[0] == self.patterns[1] >= 3:
             return self.patterns[0]

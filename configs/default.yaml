@@ -1,0 +1,81 @@
+# Every setting, at its default. Another config needs only the keys that it changes.
+seed: 0                      # patch sampling, folds and weights
+task: gs7                    # gs7, low-high or isup
+slides:
+  mpp: null                  # µm per pixel for slides with no believable scale (--mpp)
+  frozen_sections: false     # use TCGA's TS, BS and MS slides
+  stall_seconds: 300         # a decoder that makes no progress for this long has hung
+  cache_gb: 20               # the largest remote slide that a reader may copy to its disk
+labels:                      # column names, where they are not recognised by meaning
+  slide: null
+  patient: null
+  site: null
+  gleason: null
+  primary: null
+  secondary: null
+  isup: null
+  mpp: null
+  sheet: null                # the sheet of an xlsx file
+tiling:
+  mpp: 0.5                   # µm per pixel of a patch
+  size: 256                  # pixels a side
+  min_tissue: 0.7            # the share of a patch that must be tissue
+selection:
+  top_fraction: 0.25         # patches are drawn from this top share by blue ratio
+  min_patches: 256           # the share grows to hold this many, where the slide has them
+  max_patches: 1000
+  exhaustive: false          # score every tissue patch in full, not a random sample
+  score_shrink: 8            # score a sample shrunk 1, 2, 4 or 8 times
+colour:
+  normalise: true            # Reinhard transfer, for each patch
+  mean: [3.82, -0.09, 0.019] # the template, in lαβ
+  std: [0.2, 0.054, 0.013]
+encoder:
+  name: resnet34             # a backbone of the paper, a timm name, owner/name on Hugging Face, or a folder
+  weights: null              # a local file or folder, in place of the download
+  revision: null             # a Hugging Face revision; a run records the one it used
+  options: {}                # arguments for timm.create_model
+  precision: auto            # bfloat16 where the hardware has it, or fp32
+finetune:
+  epochs: 0                  # 0 is off
+  warmup_epochs: 2
+  batch_size: 32
+  learning_rate: 0.001
+  validation_fraction: 0.2   # of the tuning patients
+  max_patches: 1000          # from each slide
+graph:
+  standardise: true          # give each feature unit variance before PCA
+  components: 64             # 0 is no PCA
+  edges: knn                 # threshold (the paper's), knn, spatial or none
+  metric: mahalanobis        # or euclidean
+  threshold: 0.4             # times the slide's mean pair distance
+  neighbours: 3              # for knn and spatial
+model:
+  layers: 3
+  width: 64
+  diffpool: true
+  cluster_fraction: 0.2      # of the training slides' median patch count
+  max_clusters: 8
+  size_invariant: true       # divide clusters by the slide's patch count
+  dropout: 0.3
+  skip_weight: 0.5           # the share of the score that comes from pooled features
+train:
+  epochs: 30
+  batch_size: 20
+  learning_rate: 0.001
+  weight_decay: 0.0
+  all_grades: true           # learn from slides outside the task's classes too
+  members: 5                 # networks in each fold, each with an inner split of its own
+  stopping: last             # or best: the epoch with the lowest loss on the inner split
+cv:
+  folds: 10
+  inner_folds: 5
+  group_by: patient          # or site
+  bootstrap: 2000            # resamples for the intervals
+  baselines: true
+  paper_protocol: false      # also report each fold's best epoch on its test slides
+cluster:
+  cpus: null                 # use at most this many; an autoscaling cluster is asked for them
+  gpus: null                 # the same; 0 keeps off the GPUs
+  folds_per_gpu: 4
+  checkpoint_seconds: 30

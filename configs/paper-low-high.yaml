@@ -1,0 +1,29 @@
+# Jiang et al. 2021, Gleason 7 or less against 8 or more. docs/method.md gives our reading where the paper is silent.
+task: low-high
+tiling:
+  mpp: 0.25
+selection:
+  top_fraction: 0.1
+  min_patches: 1
+  max_patches: 1000
+  exhaustive: true
+  score_shrink: 1
+finetune:
+  epochs: 20
+graph:
+  standardise: false
+  components: 0
+  edges: threshold
+  metric: mahalanobis
+model:
+  max_clusters: 2000
+  size_invariant: false
+  dropout: 0.0
+  skip_weight: 0.0
+train:
+  epochs: 1000
+  all_grades: false
+  members: 1
+  stopping: best
+cv:
+  paper_protocol: true

@@ -1,0 +1,3 @@
+from raygleason.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""Splits that never part a patient's slides."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+NEVER_TESTED = -1
+
+
+def linked_groups(*keys: pd.Series) -> np.ndarray:
+    """A group number for each slide, shared by slides that have any key in common. A missing key links nothing."""
+    count = len(keys[0])
+    slides = np.arange(count)
+    firsts = [pd.Series(slides).groupby(key.to_numpy()).transform("first").fillna(pd.Series(slides)) for key in keys]
+    links = np.tile(slides, len(keys)), np.concatenate(firsts).astype(int)
+    return connected_components(coo_array((np.ones(len(links[0])), links), shape=(count, count)), directed=False)[1]
+
+
+def stratified_folds(groups: np.ndarray, strata: np.ndarray, count: int, seed: list[int]) -> np.ndarray:
+    """Deal the groups out like cards, stratum by stratum. A group of several strata counts as its rarest."""
+    table = pd.DataFrame({"group": groups, "stratum": strata})
+    table["commonness"] = table.groupby("stratum")["group"].transform("nunique")
+    rarest = table.sort_values(["group", "commonness", "stratum"]).drop_duplicates("group")
+    deck = rarest.iloc[np.random.default_rng(seed).permutation(len(rarest))].sort_values("stratum", kind="stable")
+    return pd.Series(np.arange(len(deck)) % count, index=deck["group"]).loc[groups].to_numpy()
+
+
+def balanced_folds(groups: np.ndarray, count: int) -> np.ndarray:
+    """For few, unequal groups such as sites: the largest first, each into the emptiest fold."""
+    loads, fold_of = np.zeros(count), {}
+    for group, size in pd.Series(groups).value_counts(sort=False).sort_values(ascending=False, kind="stable").items():
+        fold_of[group] = int(loads.argmin())
+        loads[fold_of[group]] += size
+    return np.array([fold_of[group] for group in groups])

@@ -1,0 +1,36 @@
+"""One slide's patch features, and their summary."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+MEAN, LOW_TENTH, HIGH_TENTH, DEVIATION, MAXIMUM = range(5)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """`xy` is each patch's corner and `size` its side, in `unit`: level-0 pixels, or µm for STAMP's files."""
+
+    features: np.ndarray
+    xy: np.ndarray | None = None
+    size: float | None = None
+    unit: str = "px"
+    encoder: str | None = None
+    slide_fingerprint: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def pooled(self) -> np.ndarray:
+        """A row for each of the five statistics above, over the patches."""
+        ordered = np.sort(np.ascontiguousarray(self.features.T))
+        tenth = round(0.1 * (len(self) - 1))
+        low, high = ordered[:, tenth], ordered[:, -1 - tenth]
+        return np.stack([ordered.mean(axis=1), low, high, ordered.std(axis=1), ordered[:, -1]])
+
+
+def features_fingerprint(features: np.ndarray) -> str:
+    """The same for the same numbers, whatever the file's name or format."""
+    spread = features[:: max(1, len(features) // 16)]
+    return hashlib.sha256(repr(features.shape).encode() + spread.tobytes()).hexdigest()[:32]

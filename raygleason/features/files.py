@@ -1,0 +1,75 @@
+"""Finding feature files, and reading any of them as a checked bag of bounded size."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from raygleason.errors import InputError, SlideError
+from raygleason.features import embeddings, foreign
+from raygleason.features.bag import Bag, features_fingerprint
+from raygleason.listing import find_files, require_distinct_ids
+from raygleason.slides.selection import slide_rng
+from raygleason.storage import Location, PathLike
+
+FOREIGN_READERS = {
+    ".h5": foreign.read_hdf5,
+    ".hdf5": foreign.read_hdf5,
+    ".pt": foreign.read_tensor,
+    ".npy": foreign.read_array,
+}
+READERS = FOREIGN_READERS | {".parquet": embeddings.read_embeddings}
+MAX_FILE_BYTES = 8 * 10**9
+MAX_WIDTH = 16_384
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    slide_id: str
+    location: Location
+    size: int = 0
+
+    def read(self, max_patches: int | None = None, seed: int = 0) -> tuple[Bag, str]:
+        """The bag, sampled down if need be, and the fingerprint of the whole of it."""
+        bag = self._checked()
+        fingerprint = features_fingerprint(bag.features)
+        if max_patches and len(bag) > max_patches:
+            # Seeded by content, so that a renamed file gets the same grade.
+            rows = np.sort(slide_rng(seed, fingerprint).choice(len(bag), max_patches, replace=False))
+            bag = replace(bag, features=bag.features[rows], xy=None if bag.xy is None else bag.xy[rows])
+        return bag, fingerprint
+
+    def _checked(self) -> Bag:
+        if self.size > MAX_FILE_BYTES:
+            raise SlideError(f"It is over the limit of {MAX_FILE_BYTES // 10**9} GB. Keep a sample of its rows.")
+        try:
+            bag = READERS[self.location.suffix](self.location.read())
+            features = np.ascontiguousarray(bag.features, np.float32)
+        except SlideError:
+            raise
+        except Exception as error:  # each format's library has its own errors for a broken file
+            raise SlideError(f"It cannot be read ({error}). Extract or copy it again.") from error
+        if features.ndim == 3 and len(features) == 1:
+            features = features[0]
+        if features.ndim != 2 or not features.size or features.shape[1] > MAX_WIDTH:
+            raise SlideError(
+                f"Its shape is {features.shape}, where patches by up to {MAX_WIDTH:,} features is needed. "
+                "Give patch features, not slide features."
+            )
+        if not np.isfinite(features).all():
+            raise SlideError("It holds NaN or infinite values. Extract it again, in full precision.")
+        if bag.xy is not None and len(bag.xy) != len(features):
+            raise SlideError(f"It has {len(features)} patches but {len(bag.xy)} coordinates. Extract it again.")
+        return replace(bag, features=features)
+
+
+def find_features(source: PathLike) -> list[FeatureFile]:
+    found = {file: info for file, info in find_files(source).items() if file.suffix in FOREIGN_READERS}
+    # CLAM writes each slide twice, and only the HDF5 copy has coordinates.
+    twins = {file.parent.parent / "pt_files" / f"{file.stem}.pt" for file in found if file.parent.name == "h5_files"}
+    # TRIDENT keeps coordinates in files of their own, beside the features.
+    twins |= {file for file in found if file.parent.name == "patches" and file.name.endswith("_patches.h5")}
+    files = [FeatureFile(file.stem, file, info.size or 0) for file, info in found.items() if file not in twins]
+    if not files:
+        raise InputError(f"{Location.of(source)} is no run folder, and has no .h5, .pt or .npy files. Check the path.")
+    require_distinct_ids((file.slide_id, file.location) for file in files)
+    return sorted(files, key=lambda file: file.slide_id)

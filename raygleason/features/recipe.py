@@ -1,0 +1,44 @@
+"""Everything that shaped a set of embeddings."""
+
+from raygleason.config import Colour, Config, Selection, Settings, Tiling
+from raygleason.encoders.weights import EncoderId
+
+
+class Recipe(Settings):
+    seed: int
+    tiling: Tiling
+    selection: Selection
+    colour: Colour
+    encoder: EncoderId
+
+    @classmethod
+    def of(cls, config: Config, encoder: EncoderId) -> "Recipe":
+        return cls(
+            seed=config.seed, tiling=config.tiling, selection=config.selection, colour=config.colour, encoder=encoder
+        )
+
+    @property
+    def sections(self) -> dict[str, Settings]:
+        """The recipe as sections of a config."""
+        encoder = self.encoder.settings
+        return {"tiling": self.tiling, "selection": self.selection, "colour": self.colour, "encoder": encoder}
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """Embeddings are comparable when this is equal."""
+        return self.tiling, self.selection, self.colour, self.encoder.content
+
+
+class Tutors(Settings):
+    """Whom a tuned extractor learned from. No model that uses it may score them."""
+
+    patients: list[str] = []
+    slides: list[str] = []
+    fingerprints: list[str] = []
+
+
+class Provenance(Settings):
+    """Kept beside the embeddings."""
+
+    recipe: Recipe
+    tutors: Tutors = Tutors()

@@ -1,0 +1,76 @@
+"""The networks that give a slide one score, higher for a higher grade."""
+
+from typing import NamedTuple
+
+import torch
+from torch import nn
+from torch.nn.functional import dropout, linear
+from torch_geometric.nn import DenseGCNConv
+
+from raygleason.config import ModelSettings
+from raygleason.graphs.batch import Batch
+from raygleason.models.diffpool import diff_pool
+
+
+class Output(NamedTuple):
+    score: torch.Tensor
+    penalty: torch.Tensor
+    cluster_logits: torch.Tensor | None = None
+
+
+class GraphNetwork(nn.Module):
+    """GCN layers, DiffPool, one more GCN layer on the clusters, a mean and a linear head."""
+
+    def __init__(self, inputs: int, clusters: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        width = settings.width
+        self.layers = nn.ModuleList(DenseGCNConv(width if i else inputs, width) for i in range(settings.layers))
+        if settings.diffpool:
+            self.assign = DenseGCNConv(width, clusters)
+            # A mean straight after DiffPool would not depend on the assignment.
+            self.coarse = DenseGCNConv(width, width)
+        self.head = nn.Linear(width, 1)
+
+    def forward(self, batch: Batch) -> Output:
+        nodes = batch.propagated
+        for depth, layer in enumerate(self.layers):
+            nodes = dropout(batch.normalised @ nodes if depth else nodes, self.settings.dropout, self.training)
+            nodes = _transform(layer, nodes).relu_()
+        sizes = batch.presence.sum(dim=1)[:, None, None]
+        if not self.settings.diffpool:
+            mean = (batch.presence[:, None] @ nodes / sizes)[:, 0]
+            return Output(self.head(mean)[:, 0], torch.zeros_like(sizes[:, 0, 0]))
+
+        logits = _transform(self.assign, batch.normalised @ nodes)
+        clusters, adjacency, penalty = diff_pool(nodes, logits, batch)
+        if self.settings.size_invariant:
+            # Clusters hold sums, which would let the amount of tissue stand in for the grade.
+            per_cluster = sizes / clusters.shape[1]
+            clusters, adjacency = clusters / per_cluster, adjacency / per_cluster
+        # The layer's own way of setting self-loops cannot be recorded in a CUDA graph.
+        loops = torch.eye(clusters.shape[1], dtype=torch.bool, device=clusters.device)
+        clusters = self.coarse(clusters, adjacency.masked_fill(loops, 1), add_loop=False).relu()
+        return Output(self.head(clusters.mean(dim=1))[:, 0], penalty, logits)
+
+
+class AttentionNetwork(nn.Module):
+    """Gated attention MIL (Ilse et al. 2018), a baseline. It is given graphs without edges."""
+
+    def __init__(self, inputs: int, width: int = 128) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(0.25))
+        self.content, self.gate = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
+        self.attend, self.head = nn.Linear(width // 2, 1), nn.Linear(width, 1)
+
+    def forward(self, batch: Batch) -> Output:
+        nodes = self.embed(batch.propagated)
+        logits = self.attend(self.content(nodes).tanh() * self.gate(nodes).sigmoid())[..., 0]
+        attention = logits.masked_fill(batch.presence == 0, -torch.inf).softmax(dim=1)
+        score = self.head(attention[:, None] @ nodes)[:, 0, 0]
+        return Output(score, torch.zeros_like(score))
+
+
+def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:
+    """A GCN layer's weights, applied after the sparse propagation that stands in for its dense one."""
+    return linear(propagated, layer.lin.weight, layer.bias)

@@ -1,0 +1,72 @@
+"""The training of one network, which can stop after any epoch and go on to the same result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from raygleason.checkpoints import Checkpoint
+from raygleason.config import Training
+from raygleason.graphs.batch import GraphSet
+from raygleason.models.stepper import Stepper
+from raygleason.seeding import reseed
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`scores` covers every graph. `watched` has each epoch's levels, and plays no part in choosing an epoch."""
+
+    network: nn.Module
+    scores: np.ndarray
+    epoch: int
+    losses: np.ndarray
+    watched: np.ndarray
+
+
+def train_network(
+    build: Callable[[], nn.Module],
+    graphs: GraphSet,
+    levels: np.ndarray,
+    split: tuple[np.ndarray, np.ndarray],
+    settings: Training,
+    seed: list[int],
+    checkpoint: Checkpoint,
+    watch: np.ndarray | None = None,
+) -> Trained:
+    """Learn from the split's first part. The second gives the learning curve and, if asked, the stopping epoch."""
+    learn, validate = split
+    shown = validate if watch is None else np.concatenate([validate, watch])
+    validate_ids = torch.from_numpy(validate).to(graphs.device)
+    reseed(seed)
+    stepper = Stepper(build(), graphs, levels, settings)
+    weights = nn.utils.parameters_to_vector
+    # All of this stays on the device, so that no epoch waits for a copy to the host.
+    record = {
+        "losses": torch.zeros(settings.epochs, 2),
+        "watched": torch.zeros(settings.epochs, len(shown) - len(validate)),
+        "lowest": torch.tensor(torch.inf),
+        "kept_epoch": torch.tensor(0),
+        "kept": weights(stepper.parameters).detach().clone(),
+    }
+    record = {name: tensor.to(graphs.device) for name, tensor in record.items()}
+    state = stepper.state() | record
+
+    for epoch in checkpoint.epochs(settings.epochs, state):
+        record["losses"][epoch, 0] = stepper.epoch(reseed([*seed, epoch + 1]).permutation(learn))
+        with torch.no_grad():
+            scores = stepper.scores(shown)
+            loss = stepper.loss(scores[: len(validate)], validate_ids).mean()
+            record["losses"][epoch, 1], record["watched"][epoch] = loss, stepper.levels(scores[len(validate) :])
+            better = (loss < record["lowest"]) | (settings.stopping == "last")
+            record["lowest"].copy_(loss.where(better, record["lowest"]))
+            record["kept_epoch"].masked_fill_(better, epoch + 1)
+            record["kept"].copy_(weights(stepper.parameters).where(better, record["kept"]))
+
+    kept = record["kept"].split([parameter.numel() for parameter in stepper.parameters])
+    for parameter, values in zip(stepper.parameters, kept, strict=True):
+        parameter.detach().copy_(values.view_as(parameter))
+    all_scores = stepper.scores(np.arange(len(graphs))).cpu().numpy()
+    losses, watched = record["losses"].cpu().numpy(), record["watched"].cpu().numpy()
+    return Trained(stepper.network.cpu().eval(), all_scores, int(record["kept_epoch"]), losses, watched)

@@ -1,0 +1,116 @@
+"""Each slide's pictures, drawn over an overview of the scan itself."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from raygleason.slides.patches import Patches
+
+LONGEST_SIDE, SHORTEST_LONG_SIDE = 1200, 600
+TELLING_PATCHES = 4
+EVIDENCE_RANGE = 4.0
+PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
+LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
+CLUSTER_COLOURS = np.uint8(  # Okabe and Ito's, which colour-blind readers can tell apart
+    [
+        (230, 159, 0),
+        (86, 180, 233),
+        (0, 158, 115),
+        (240, 228, 66),
+        (0, 114, 178),
+        (213, 94, 0),
+        (204, 121, 167),
+        (0,) * 3,
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """`scale` is these pixels for each unit of the patches' coordinates."""
+
+    pixels: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, overview: np.ndarray, downsample: float) -> "Canvas":
+        zoom = np.clip(max(overview.shape), SHORTEST_LONG_SIDE, LONGEST_SIDE) / max(overview.shape)
+        size = [max(1, round(side * zoom)) for side in overview.shape[1::-1]]
+        pixels = cv2.resize(overview, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+        return cls(pixels, zoom / downsample)
+
+    @classmethod
+    def blank(cls, xy: np.ndarray, size: float) -> "Canvas":
+        """For features that come without their slide."""
+        extent = np.maximum(xy.max(axis=0), 0) + size
+        scale = SHORTEST_LONG_SIDE / extent.max()
+        return cls(np.full((*np.ceil(extent[::-1] * scale).astype(int), 3), 245, np.uint8), scale)
+
+    def boxes(self, xy: np.ndarray, size: float) -> list[list[list[int]]]:
+        near = np.rint(xy * self.scale)
+        return np.stack([near, np.maximum(np.rint((xy + size) * self.scale) - 1, near)], axis=1).astype(int).tolist()
+
+    def painted(self, xy: np.ndarray, size: float, colours: np.ndarray) -> np.ndarray:
+        """Over grey tissue, since pink and purple would shift the colours' meaning."""
+        grey = cv2.cvtColor(cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        paint = grey.copy()
+        for (near, far), colour in zip(self.boxes(xy, size), colours.tolist(), strict=True):
+            cv2.rectangle(paint, near, far, colour, cv2.FILLED)
+        return cv2.addWeighted(grey, 0.4, paint, 0.6, 0)
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 85, colorsubsampling="444")
+
+
+def mask_picture(canvas: Canvas, patches: Patches) -> np.ndarray:
+    """Background greyed, ink in yellow, and the chosen patches outlined."""
+    paint = canvas.pixels.copy()
+    for mask, colour in ((~patches.masks.tissue, GLASS_GREY), (patches.masks.ink, INK_YELLOW)):
+        fitted = cv2.resize(mask.view(np.uint8), paint.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+        cv2.copyTo(cv2.rectangle(np.empty_like(paint), (0, 0), paint.shape[1::-1], colour, cv2.FILLED), fitted, paint)
+    picture = cv2.addWeighted(canvas.pixels, 0.5, paint, 0.5, 0)
+    for near, far in canvas.boxes(patches.xy, patches.side):
+        cv2.rectangle(picture, near, far, PATCH_GREEN)
+    return picture
+
+
+def blue_ratio_picture(canvas: Canvas, patches: Patches) -> np.ndarray:
+    """The paper's figure 3, from the slide's lowest scores in dark blue to its highest in yellow."""
+    low, high = np.quantile(patches.tissue_scores, [0.01, 0.99])
+    shades = np.interp(patches.tissue_scores, [low, high + 1e-6], [0, 255]).astype(np.uint8)
+    colours = cv2.applyColorMap(shades[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+    return canvas.painted(patches.tissue_xy, patches.side, colours)
+
+
+def evidence_colours(evidence: np.ndarray) -> np.ndarray:
+    """One scale for every slide, so that pictures can be compared."""
+    stops = np.array([LOW_BLUE, (255, 255, 255), HIGH_RED])
+    channels = [np.interp(evidence, [-EVIDENCE_RANGE, 0, EVIDENCE_RANGE], channel) for channel in stops.T]
+    return np.column_stack(channels).astype(np.uint8)
+
+
+def cluster_colours(clusters: np.ndarray) -> np.ndarray:
+    """By size, largest first. Clusters past the last colour are grey."""
+    _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    places = np.argsort(np.argsort(-sizes, kind="stable"))[members]
+    return np.vstack([CLUSTER_COLOURS, np.uint8([160] * 3)])[np.minimum(places, len(CLUSTER_COLOURS))]
+
+
+def telling_rows(evidence: np.ndarray) -> list[np.ndarray]:
+    """The patches that speak most for the higher grade, and those that speak most for the lower."""
+    order = np.argsort(-evidence, kind="stable")
+    return [order[:TELLING_PATCHES], order[::-1][:TELLING_PATCHES]]
+
+
+def patch_sheet(rows: list[list[np.ndarray]], evidence: list[np.ndarray]) -> np.ndarray:
+    """Each patch is framed in its colour on the evidence map."""
+
+    def framed(patch: np.ndarray, colour: list[int]) -> np.ndarray:
+        inner = cv2.copyMakeBorder(patch, *[6] * 4, cv2.BORDER_CONSTANT, value=colour)  # type: ignore[call-overload]
+        return np.pad(inner, ((3, 3), (3, 3), (0, 0)), constant_values=255)
+
+    colours = [evidence_colours(values).tolist() for values in evidence]
+    return np.vstack([np.hstack(list(map(framed, *row))) for row in zip(rows, colours, strict=True)])

@@ -1,0 +1,1 @@
+"""A run: its folder, its slides and its folds."""

@@ -1,0 +1,74 @@
+"""One command at a time in a folder. A killed command's hold lapses by itself."""
+
+import contextlib
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from filelock import FileLock, Timeout
+
+from raygleason.errors import InputError, RaygleasonError
+from raygleason.storage import Location
+
+BEAT_SECONDS = 1.0
+LAPSE_SECONDS = 8.0
+
+
+@contextlib.contextmanager
+def hold(folder: Location) -> Iterator[None]:
+    busy = InputError(f"Another raygleason command is using {folder}. Wait for it, or choose another --out.")
+    with (_file_lock if folder.is_local else _lease)(folder / ".lock", busy):
+        yield
+
+
+@contextlib.contextmanager
+def _file_lock(file: Location, busy: InputError) -> Iterator[None]:
+    try:
+        os.makedirs(file.parent.path, exist_ok=True)
+        lock = FileLock(file.path).acquire(timeout=0)
+    except Timeout:
+        raise busy from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {file.parent}: {error.strerror}. Choose another --out.") from error
+    with lock:
+        yield
+
+
+@contextlib.contextmanager
+def _lease(file: Location, busy: InputError) -> Iterator[None]:
+    """Object stores have no locks. The holder keeps changing a file; one that stands still is free. No clock is shared."""
+
+    def current() -> bytes:
+        with contextlib.suppress(FileNotFoundError):
+            return file.read()
+        return b""
+
+    if seen := current():
+        deadline = time.monotonic() + LAPSE_SECONDS
+        while time.monotonic() < deadline and (now := current()):
+            if now != seen:
+                raise busy
+            time.sleep(BEAT_SECONDS / 2)
+
+    owner, released = uuid.uuid4().hex, threading.Event()
+    file.write(owner)
+    # Of two commands that start together, the one that wrote last goes on.
+    time.sleep(BEAT_SECONDS)
+    if current() != owner.encode():
+        raise busy
+
+    def beat() -> None:
+        while not released.wait(BEAT_SECONDS):
+            with contextlib.suppress(RaygleasonError):  # the next beat tries again
+                file.write(f"{owner} {time.time()}")
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heart.join()
+        file.remove()

@@ -1,0 +1,89 @@
+"""Which files are slides, and what each is called."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyarrow.fs import FileInfo
+
+from raygleason.listing import find_files, require_distinct_ids
+from raygleason.storage import Location, PathLike
+
+READABLE = {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".dcm"} | {
+    *(".vms", ".vmu", ".svslide", ".jpg", ".jpeg", ".png")
+}
+UNREADABLE = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".jp2", ".nd2", ".lif"}
+UNFINISHED = {".partial", ".part", ".crdownload", ".download"}
+
+
+@dataclass(frozen=True)
+class SlideFile:
+    """`parts` holds every file of the slide with its size. `modified` changes when any of them does."""
+
+    slide_id: str
+    location: Location
+    parts: tuple[tuple[Location, int], ...]
+    modified: int
+
+    @property
+    def size(self) -> int:
+        return sum(size for _, size in self.parts)
+
+
+def is_slide(location: Location) -> bool:
+    if location.suffix in UNFINISHED:
+        return Location(location.stem).suffix in READABLE
+    return location.suffix in READABLE or location.suffix in UNREADABLE
+
+
+def find_slides(source: PathLike) -> list[SlideFile]:
+    files = {location: info for location, info in find_files(source).items() if is_slide(location)}
+    dicom = [location for location in files if location.suffix == ".dcm"]
+    slides = list(_dicom_series(dicom))
+    companions = set(dicom)
+    for location in files:
+        if location.suffix in (".mrxs", ".vms", ".vmu"):
+            parts = _companions(location)
+            companions |= {location, *parts}
+            slides.append(_slide(location.stem, location, {location: files[location]} | parts))
+    slides += [_slide(file.stem, file, {file: info}) for file, info in files.items() if file not in companions]
+    require_distinct_ids((slide.slide_id, slide.location) for slide in slides)
+    return sorted(slides, key=lambda slide: slide.slide_id)
+
+
+def _slide(slide_id: str, location: Location, parts: dict[Location, FileInfo]) -> SlideFile:
+    sizes = tuple((part, info.size or 0) for part, info in parts.items())
+    return SlideFile(slide_id, location, sizes, sum(info.mtime_ns or 0 for info in parts.values()))
+
+
+def _companions(index: Location) -> dict[Location, FileInfo]:
+    """MIRAX keeps its pixels in a folder of the same name, and Hamamatsu in files whose names begin alike."""
+    if index.suffix == ".mrxs":
+        return (index.parent / index.stem).files()
+    alike = re.compile(re.escape(index.stem) + r"(\(\d+,\d+\)|_\w+)?\.(jpg|opt|ngr)", re.IGNORECASE)
+    return {file: info for file, info in index.parent.files().items() if alike.fullmatch(file.name)}
+
+
+def _dicom_series(named: list[Location]) -> Iterator[SlideFile]:
+    """A series of several files, alone in its folder, takes the folder's name. Any other takes its largest file's."""
+    wanted = set(named)
+    for folder in dict.fromkeys(location.parent for location in named):
+        series: dict[str, dict[Location, FileInfo]] = defaultdict(dict)
+        for location, info in folder.files().items():
+            if location.suffix == ".dcm" and not location.name.startswith("."):
+                series[_series_uid(location)][location] = info
+        for parts in series.values():
+            if wanted & parts.keys():
+                largest = max(parts, key=lambda part: parts[part].size or 0)
+                yield _slide(folder.name if len(series) == 1 < len(parts) else largest.stem, largest, parts)
+
+
+def _series_uid(location: Location) -> str:
+    import pydicom  # slow to import, and most cohorts have no DICOM
+
+    try:
+        with location.open() as file:
+            return str(pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[0x0020000E]).SeriesInstanceUID)
+    except Exception:  # the file stands alone, and is named with its fault when it is opened
+        return location.uri

@@ -1,0 +1,32 @@
+"""Which of a slide's tissue patches are kept."""
+
+import math
+import zlib
+from collections.abc import Callable
+
+import numpy as np
+
+from raygleason.config import Selection
+
+
+def slide_rng(seed: int, slide_id: str) -> np.random.Generator:
+    """A slide's choices depend on neither the other slides nor the order of work."""
+    return np.random.default_rng([seed, zlib.crc32(slide_id.encode())])
+
+
+def select(
+    count: int, score: Callable[[np.ndarray], np.ndarray], settings: Selection, rng: np.random.Generator
+) -> np.ndarray:
+    """Ascending indices, drawn at random from the top share by score. `score` gives NaN for a damaged patch."""
+    top = min(count, max(math.ceil(round(count * settings.top_fraction, 6)), settings.min_patches))
+    wanted = min(top, settings.max_patches)
+    if top == count:
+        return np.sort(rng.choice(count, wanted, replace=False))
+    if settings.exhaustive:
+        candidates = np.arange(count)
+    else:
+        # The top tenth of a random sample is, very nearly, a random sample of the top tenth.
+        candidates, top = np.sort(rng.choice(count, math.ceil(count * wanted / top), replace=False)), wanted
+    scores = score(candidates)
+    best = candidates[np.argsort(-scores, kind="stable")[: min(top, np.isfinite(scores).sum())]]
+    return np.sort(rng.choice(best, min(wanted, len(best)), replace=False))

@@ -1,0 +1,55 @@
+"""The grid of patches, at a stated µm per pixel."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from raygleason.config import Tiling
+from raygleason.slides.scale import SAME_SCALE
+from raygleason.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Patches are squares of `side` pixels on `level`, whose pixels are `downsample` level-0 pixels wide."""
+
+    level: int
+    side: int
+    downsample: float
+
+    @classmethod
+    def plan(cls, slide: Slide, mpp: float, tiling: Tiling) -> "Grid":
+        level = slide.coarsest_level(tiling.mpp / mpp * (1 + SAME_SCALE))
+        downsample = slide.levels[level].downsample
+        ratio = tiling.mpp / (mpp * downsample)
+        return cls(level, tiling.size if abs(1 / ratio - 1) <= SAME_SCALE else round(tiling.size * ratio), downsample)
+
+    @property
+    def base_side(self) -> float:
+        return self.side * self.downsample
+
+    def cells(self, slide: Slide) -> np.ndarray:
+        """The (column, row) of every patch that lies wholly on the slide, in rows from the top."""
+        level = slide.levels[self.level]
+        rows, columns = np.mgrid[: level.height // self.side, : level.width // self.side]
+        return np.column_stack([columns.ravel(), rows.ravel()])
+
+    def base_corners(self, cells: np.ndarray) -> np.ndarray:
+        return np.rint(cells * self.base_side).astype(np.int64)
+
+
+def cell_means(image: np.ndarray, cells: np.ndarray, side: float) -> np.ndarray:
+    """The mean of a one-channel overview over each cell, where a cell is `side` of its pixels wide."""
+    sums = cv2.integral(image.view(np.uint8) if image.dtype == bool else image, sdepth=cv2.CV_64F)
+    limit = np.array(image.shape[::-1])
+    near = np.minimum(np.rint(cells * side).astype(int), limit - 1)
+    far = np.clip(np.rint((cells + 1) * side).astype(int), near + 1, limit)
+    (x0, y0), (x1, y1) = near.T, far.T
+    return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / (far - near).prod(axis=1)
+
+
+def resized(pixels: np.ndarray, side: int) -> np.ndarray:
+    if len(pixels) == side:
+        return pixels
+    return cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA if len(pixels) > side else cv2.INTER_CUBIC)

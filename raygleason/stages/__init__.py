@@ -1,0 +1,1 @@
+"""The units of work that workers do. They know nothing of Ray."""
