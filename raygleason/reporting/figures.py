@@ -1,0 +1,137 @@
+"""The report's figures. No user's text enters them, so none can be taken for a formula."""
+
+import io
+from dataclasses import dataclass
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from raygleason.cohort.tasks import Task
+
+BLUE, ORANGE, GREY = "#1f5a96", "#d55e00", "#9aa3ad"
+CLASS_COLOURS = ("#222222", "#56b4e9", "#009e73", "#e69f00", BLUE, "#cc79a7")
+FORMATS = {"svg": {"Date": None, "Creator": None}, "png": {"Software": None}}
+SLIDES_PER_BIN, FEWEST_BINS, MOST_BINS = 15, 4, 10
+Z_95 = 1.96
+STYLE = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#59626c",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "svg.fonttype": "none",  # text stays text, which is small and can be edited for a paper
+    "svg.hashsalt": "raygleason",  # without one, ids differ from run to run
+}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """`files` has the content for each of FORMATS."""
+
+    name: str
+    title: str
+    caption: str
+    files: dict[str, bytes]
+
+
+def draw_figures(scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task) -> list[Drawn]:
+    labels, called = (scored[column].map(task.classes.index).to_numpy(int) for column in ("label", "predicted"))
+    probabilities = scored[task.probability_columns].to_numpy()
+    with matplotlib.style.context(["default", STYLE]):
+        figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 else []
+        figures += [_confusion(labels, called, task), _calibration(labels, probabilities, task)]
+        return figures if curves is None else [*figures, _learning(curves)]
+
+
+def roc_points(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates. Tied scores make one diagonal step."""
+    _, steps = np.unique(-scores, return_inverse=True)
+    false, true = (np.append(0, np.bincount(steps, kept).cumsum()) / kept.sum() for kept in (~positive, positive))
+    return false, true
+
+
+def reliability(happened: np.ndarray, stated: np.ndarray) -> pd.DataFrame:
+    """For each bin of equal width: the mean probability, the share that came true, and Wilson's interval for it."""
+    count = int(np.clip(len(stated) // SLIDES_PER_BIN, FEWEST_BINS, MOST_BINS))
+    bins = pd.DataFrame({"stated": stated, "share": happened}).groupby(np.clip(stated * count, 0, count - 1) // 1)
+    table, sizes = bins.mean(), bins.size()
+    centre = (table["share"] * sizes + Z_95**2 / 2) / (sizes + Z_95**2)
+    reach = Z_95 * np.sqrt(sizes * table["share"] * (1 - table["share"]) + Z_95**2 / 4) / (sizes + Z_95**2)
+    return table.assign(low=centre - reach, high=centre + reach)
+
+
+def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
+    axes, binary = _unit_axes("1 − specificity", "Sensitivity"), len(task.classes) == 2
+    for index in [1] if binary else np.unique(labels):
+        false, true = roc_points(labels == index, probabilities[:, index])
+        name = f"{task.classes[index]}: AUC {np.trapezoid(true, false):.3f}"
+        axes.plot(false, true, color=BLUE if binary else CLASS_COLOURS[index], linewidth=1.6, label=name)
+    axes.legend(loc="lower right")
+    caption = f"With {task.classes[1]} as the positive class." if binary else "Each grade group against the rest."
+    return _saved(axes, "roc", "ROC curve", caption)
+
+
+def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> Drawn:
+    axes, size = _axes("Predicted", "Label"), len(task.classes)
+    counts = np.bincount(labels * size + called, minlength=size**2).reshape(size, size)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white", linewidth=1.5)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.6 else "black" if count else GREY
+        points = 13 if size == 2 else 9
+        axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, size=points)
+    axes.set_xticks(np.arange(size) + 0.5, task.classes)
+    axes.set_yticks(np.arange(size) + 0.5, task.classes)
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return _saved(axes, "confusion", "Confusion matrix", "Counts of slides, shaded by their share of the row.")
+
+
+def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
+    middle = len(task.classes) // 2
+    event = task.classes[1] if middle == 1 else f"group {task.classes[middle]} or above"
+    axes = _unit_axes(f"Probability of {event}", "Observed share")
+    bins = reliability(labels >= middle, probabilities[:, middle:].sum(axis=1))
+    axes.vlines(bins["stated"], bins["low"], bins["high"], color=BLUE, alpha=0.35, linewidth=2)
+    axes.plot(bins["stated"], bins["share"], "o-", color=BLUE, linewidth=1.2, markersize=4)
+    caption = "Slides binned by probability, with 95% intervals. The diagonal is ideal."
+    return _saved(axes, "calibration", "Calibration", caption)
+
+
+def _learning(curves: pd.DataFrame) -> Drawn:
+    axes = _axes("Epoch", "Loss")
+    for column, name, colour in (("training_loss", "Training", BLUE), ("validation_loss", "Inner split", ORANGE)):
+        losses = curves.pivot(index="epoch", columns="fold", values=column)
+        axes.fill_between(losses.index, losses.min(axis=1), losses.max(axis=1), color=colour, alpha=0.15, linewidth=0)
+        axes.plot(losses.mean(axis=1), color=colour, linewidth=1.6, marker="o" if len(losses) == 1 else "", label=name)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="best")
+    return _saved(axes, "learning", "Learning curves", "The networks' loss: the mean and range over folds.")
+
+
+def _axes(across: str, up: str) -> Axes:
+    # Fixed margins line the figures up, and spare a layout pass for each file.
+    return Figure((3.3, 3.2)).add_axes((0.18, 0.15, 0.79, 0.815), xlabel=across, ylabel=up)
+
+
+def _unit_axes(across: str, up: str) -> Axes:
+    axes = _axes(across, up)
+    axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xticks=np.linspace(0, 1, 6), yticks=np.linspace(0, 1, 6))
+    axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=0.8)
+    return axes
+
+
+def _saved(axes: Axes, name: str, title: str, caption: str) -> Drawn:
+    assert isinstance(axes.figure, Figure)
+    files = {kind: io.BytesIO() for kind in FORMATS}
+    for kind, file in files.items():
+        axes.figure.savefig(file, format=kind, dpi=300, metadata=FORMATS[kind])
+    return Drawn(name, title, caption, {kind: file.getvalue() for kind, file in files.items()})

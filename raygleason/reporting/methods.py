@@ -1,0 +1,132 @@
+"""The methods, in words, from a run's settings."""
+
+from collections.abc import Iterator
+
+from raygleason.config import Config, GraphSettings, ModelSettings
+from raygleason.reporting.contents import Contents
+
+
+def methods(run: Contents) -> list[str]:
+    """A paragraph each for the features, the model and its evaluation."""
+    paragraphs = [_features(run)]
+    if run.predictions is not None:
+        paragraphs += [_model(run), _evaluation(run)]
+    return [text for sentences in paragraphs if (text := " ".join(sentences))]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _features(run: Contents) -> Iterator[str]:
+    config, encoder, width = run.config, run.record.get("encoder"), run.record.get("width")
+    source = (f" of width {width:,}" if width else "") + (f" from the encoder {encoder}" if encoder else "")
+    if not run.record.get("embedded"):
+        yield f"Patch features{source} were imported from files."
+        if not run.is_prediction:
+            yield f"At most {config.selection.max_patches:,} of a slide's patches were used."
+    elif run.is_prediction and run.record.get("embeddings_in"):
+        yield f"Patch features{source} were taken from an earlier run's embeddings."
+    else:
+        yield from _patches(config)
+        yield f"Each patch was given features{source}."
+        if config.finetune.epochs:
+            yield (
+                f"The encoder was first tuned for {counted(config.finetune.epochs, 'epoch')} on slides of one pure "
+                "Gleason pattern, whose patients are never scored."
+            )
+        elif "-tuned-" in (encoder or ""):
+            yield "The encoder was tuned when the model was trained."
+        else:
+            yield "The encoder was not tuned."
+
+
+def _patches(config: Config) -> Iterator[str]:
+    tiling, selection = config.tiling, config.selection
+    yield (
+        f"Slides were cut into patches of {tiling.size} × {tiling.size} pixels at {tiling.mpp:g} µm per pixel, keeping "
+        f"those at least {tiling.min_tissue * 100:g}% tissue and free of ink."
+    )
+    drawn = f"Up to {selection.max_patches:,} a slide were drawn at random"
+    if selection.top_fraction == 1:
+        yield f"{drawn}."
+    else:
+        floor = f" (or the top {selection.min_patches:,}, if that is more)" if selection.min_patches > 1 else ""
+        yield f"{drawn} from the top {selection.top_fraction * 100:g}% by blue ratio{floor}."
+        if not selection.exhaustive:
+            shrunk = f", shrunk {selection.score_shrink} times" if selection.score_shrink > 1 else ""
+            yield f"That ranking was estimated on a random sample of patches{shrunk}."
+    yield "Colour was normalised by Reinhard's method." if config.colour.normalise else "Colour was left as scanned."
+
+
+def _model(run: Contents) -> Iterator[str]:
+    graph, model = run.config.graph, run.config.model
+    steps = ["standardised"] * graph.standardise
+    if 0 < graph.components < run.record.get("width", graph.components + 1):
+        steps.append(f"reduced to {counted(graph.components, 'principal component')}")
+    if steps:
+        yield f"Features were {' and '.join(steps)}, by a fit on training patches alone."
+    yield f"Each slide became a graph of its patches, {_edges(graph)}."
+    yield from _network(model)
+    if run.is_prediction:
+        folds = run.record.get("model_folds")
+        yield f"Probabilities are the mean over the saved model's {f'{folds} ' if folds else ''}calibrated fold models."
+    else:
+        yield from _training(run)
+
+
+def _edges(graph: GraphSettings) -> str:
+    distance = f"{graph.metric.capitalize()} distance"
+    return {
+        "threshold": f"joined where their features' {distance} is under {graph.threshold:g} times the slide's mean",
+        "knn": f"each joined to its {graph.neighbours} nearest by the {distance} of their features",
+        "spatial": f"each joined to its {graph.neighbours} nearest on the slide",
+        "none": "with no edges",
+    }[graph.edges]
+
+
+def _network(model: ModelSettings) -> Iterator[str]:
+    pooling = f"DiffPool to at most {max(model.max_clusters, 2):,} clusters, one more layer and a mean"
+    yield (
+        f"A network of {counted(model.layers, 'graph convolution layer')} of width {model.width}, followed by "
+        f"{pooling if model.diffpool else 'a mean over patches'}, scored the graph."
+    )
+    if model.skip_weight:
+        yield f"A ridge regression on the slide's pooled features gave {model.skip_weight * 100:g}% of the final score."
+
+
+def _training(run: Contents) -> Iterator[str]:
+    train = run.config.train
+    networks = "one network" if train.members == 1 else f"an ensemble of {train.members} networks"
+    kept = "the last epoch" if train.stopping == "last" else "the epoch of lowest loss on an inner split"
+    yield (
+        f"Each fold trained {networks} for {counted(train.epochs, 'epoch')} (AdamW, learning rate "
+        f"{train.learning_rate:g}, batches of {train.batch_size}), and kept {kept}."
+    )
+    taught = "slides of every grade" if train.all_grades else "slides of the task's classes alone"
+    yield f"Training used {taught}."
+    scaling = "Platt scaling" if len(run.task.classes) == 2 else "a proportional-odds model"
+    yield f"Scores were calibrated by {scaling}, on training slides held out in inner splits."
+
+
+def _evaluation(run: Contents) -> Iterator[str]:
+    if not (metrics := run.metrics):
+        return
+    unit = "patient" if metrics["n_patients"] else "slide"
+    if run.is_cross_validation:
+        split = "by site" if metrics["grouping"] == "site" else f"by {unit} and stratified by class"
+        yield (
+            f"Metrics pool the out-of-fold predictions of a {len(metrics['folds'])}-fold cross-validation, "
+            f"split {split} (seed {run.config.seed})."
+        )
+    else:
+        yield "Metrics count the labelled slides, less any recognised from training and their patients' other slides."
+    yield f"The 95% intervals are percentiles of {run.config.cv.bootstrap:,} bootstrap resamples of {unit}s."
+    if metrics["baselines"]:
+        yield "The baselines share the folds, and each AUC lead is paired over the same resamples."
+    if len(run.task.classes) > 2:
+        yield "The predicted group is the median of the probabilities. Kappa has quadratic weights."
+        yield "AUC is the mean of each group's against the rest."
+    yield "F1 is the mean over classes."
+    if metrics["by_patient"]:
+        yield "A patient's probabilities are the mean of his slides', and his label is the highest of theirs."

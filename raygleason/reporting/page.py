@@ -1,0 +1,100 @@
+"""The report's HTML: one file that holds all but the slides' pictures."""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from raygleason.reporting import pictures
+from raygleason.reporting.caveats import caveats
+from raygleason.reporting.contents import Contents
+from raygleason.reporting.methods import counted, methods
+from raygleason.reporting.tables import grade_counts, remarks, slide_table
+
+if TYPE_CHECKING:
+    from raygleason.reporting.figures import Drawn
+
+QUESTIONS = {"gs7": "Gleason 3+4 against 4+3", "low-high": "Low against high grade", "isup": "ISUP grade group"}
+# What the two ends of the evidence scale stand for.
+SIDES = {
+    "gs7": ("3+4", "4+3"),
+    "low-high": ("low grade", "high grade"),
+    "isup": ("group 2 or below", "group 3 or above"),
+}
+METRICS = {
+    "kappa": "Kappa",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "f1": "F1",
+    "brier": "Brier score",
+}
+BASELINES = {
+    "majority": "Majority class",
+    "logistic": "Logistic regression",
+    "ridge": "Ridge regression",
+    "attention_mil": "Attention MIL",
+}
+
+
+def render_page(run: Contents, figures: Sequence["Drawn"]) -> str:
+    style, script = (
+        (files(__package__) / "templates" / name).read_text("utf-8") for name in ("report.css", "report.js")
+    )
+    return _template().render(
+        run=run,
+        metrics=run.metrics,
+        question=QUESTIONS[run.task.name],
+        sides=SIDES[run.task.name],
+        metric_names={key: name for key, name in METRICS.items() if key in run.metrics},
+        baseline_names=BASELINES,
+        breakdowns={
+            "fold": {fold["fold"]: fold for fold in run.metrics.get("folds", ())},
+            "site": run.metrics.get("by_site"),
+        },
+        statuses=run.slides["status"].value_counts().to_dict(),
+        caveats=list(caveats(run)),
+        figures=figures,
+        grades=grade_counts(run),
+        remarks=remarks(run),
+        slide_table=slide_table(run),
+        methods=methods(run),
+        palette=pictures,
+        style=style,
+        script=script,
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters.update(
+        base64=_base64,
+        sha256=lambda text: _base64(hashlib.sha256(text.encode()).digest()),
+        colour=lambda channels: "#{:02x}{:02x}{:02x}".format(*channels),
+        score=lambda value: "–" if value is None else f"{value:.3f}".replace("-", "−"),
+        commas="{:,}".format,
+        counted=counted,
+        duration=_duration,
+    )
+    return environment.get_template("report.html")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
