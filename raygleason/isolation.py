@@ -1,5 +1,6 @@
 """Work in child processes, where a native decoder's crash costs one slide and not the command."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -17,15 +18,21 @@ def isolated_map(
     function: Callable[[Item], Result], items: Sequence[Item], meanwhile: Callable[[], object] = lambda: None
 ) -> Iterator[Result | None]:
     """Results in order, with None for an item that ends its process. `meanwhile` is called once they have started."""
-    done, suspects = 0, 0
+    done, suspects, started = 0, 0, False
     while done < len(items):
         # A crash takes the whole pool down, so the items that were under way are then tried one at a time.
         processes = 1 if suspects else min(cpu_count(), MAX_PROCESSES, 1 + (len(items) - done) // ITEMS_PER_PROCESS)
         batch = items[done : done + suspects] if suspects else items[done:]
         pool = ProcessPoolExecutor(processes, initializer=_silence, env={"OPENBLAS_NUM_THREADS": "1"})
         try:
-            futures = [pool.submit(function, item) for item in batch]
-            meanwhile()
+            futures = []
+            # Should the pool break this early, only the futures can tell whose crash it was.
+            with contextlib.suppress(BrokenProcessPool):
+                for item in batch:
+                    futures.append(pool.submit(function, item))
+            if not started:
+                started = True
+                meanwhile()
             for future in futures:
                 yield future.result()
                 done += 1

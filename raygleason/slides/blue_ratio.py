@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 # One pass gives each pixel's numerator and both denominators: 25600·B, 1+R+G and 1+R+G+B.
-_TERMS = np.float32([[0, 0, 100 * 256, 0], [1, 1, 0, 1], [1, 1, 1, 1]])
+_TERMS = np.array([[0, 0, 100 * 256, 0], [1, 1, 0, 1], [1, 1, 1, 1]], np.float32)
 
 
 def blue_ratio_image(rgb: np.ndarray) -> np.ndarray:

@@ -2,19 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import BinaryIO, cast
 
 from pyarrow.fs import FileInfo
 
-from raygleason.listing import find_files, require_distinct_ids
+from raygleason.listing import files_in, find_files, require_distinct_ids
 from raygleason.storage import Location, PathLike
 
-READABLE = {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".dcm"} | {
-    *(".vms", ".vmu", ".svslide", ".jpg", ".jpeg", ".png")
-}
+PICTURES = {".jpg", ".jpeg", ".png"}
+INDEXES = {".mrxs", ".vms", ".vmu"}  # their pixels are in other files
+SCANS = {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".czi", ".dcm", ".svslide"}
+READABLE = SCANS | INDEXES | PICTURES
 UNREADABLE = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".jp2", ".nd2", ".lif"}
-UNFINISHED = {".partial", ".part", ".crdownload", ".download"}
+UNFINISHED = {".partial", ".part", ".crdownload", ".download", ".filepart"}
+PREVIEW_ENDING = re.compile(r"[-_. ]+(thumb(nail)?|macro|label|preview|overview)$", re.IGNORECASE)
+SERIES_UID_TAG = 0x0020000E
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,29 @@ def find_slides(source: PathLike) -> list[SlideFile]:
     slides = list(_dicom_series(dicom))
     companions = set(dicom)
     for location in files:
-        if location.suffix in (".mrxs", ".vms", ".vmu"):
+        if location.suffix in INDEXES:
             parts = _companions(location)
             companions |= {location, *parts}
             slides.append(_slide(location.stem, location, {location: files[location]} | parts))
-    slides += [_slide(file.stem, file, {file: info}) for file, info in files.items() if file not in companions]
+    companions |= _previews(files)
+    stems = {file.stem for file in files}
+    slides += [_slide(_id(file, stems), file, {file: info}) for file, info in files.items() if file not in companions]
     require_distinct_ids((slide.slide_id, slide.location) for slide in slides)
     return sorted(slides, key=lambda slide: slide.slide_id)
+
+
+def _id(file: Location, stems: set[str]) -> str:
+    """An unfinished download has the id that it will have when whole, unless a whole copy has that already."""
+    if file.suffix not in UNFINISHED:
+        return file.stem
+    whole = Location(file.stem).stem
+    return file.name if whole in stems else whole
+
+
+def _previews(files: Collection[Location]) -> set[Location]:
+    """Pictures named after a scan, such as a.png, a.svs.jpg or a_label.jpg, which can show a patient's name."""
+    scans = {name for file in files if file.suffix not in PICTURES for name in (file.stem, file.name)}
+    return {file for file in files if file.suffix in PICTURES and PREVIEW_ENDING.sub("", file.stem) in scans}
 
 
 def _slide(slide_id: str, location: Location, parts: dict[Location, FileInfo]) -> SlideFile:
@@ -60,9 +80,9 @@ def _slide(slide_id: str, location: Location, parts: dict[Location, FileInfo]) -
 def _companions(index: Location) -> dict[Location, FileInfo]:
     """MIRAX keeps its pixels in a folder of the same name, and Hamamatsu in files whose names begin alike."""
     if index.suffix == ".mrxs":
-        return (index.parent / index.stem).files()
+        return files_in(index.parent / index.stem)
     alike = re.compile(re.escape(index.stem) + r"(\(\d+,\d+\)|_\w+)?\.(jpg|opt|ngr)", re.IGNORECASE)
-    return {file: info for file, info in index.parent.files().items() if alike.fullmatch(file.name)}
+    return {file: info for file, info in files_in(index.parent).items() if alike.fullmatch(file.name)}
 
 
 def _dicom_series(named: list[Location]) -> Iterator[SlideFile]:
@@ -70,8 +90,8 @@ def _dicom_series(named: list[Location]) -> Iterator[SlideFile]:
     wanted = set(named)
     for folder in dict.fromkeys(location.parent for location in named):
         series: dict[str, dict[Location, FileInfo]] = defaultdict(dict)
-        for location, info in folder.files().items():
-            if location.suffix == ".dcm" and not location.name.startswith("."):
+        for location, info in files_in(folder).items():
+            if location.suffix == ".dcm":
                 series[_series_uid(location)][location] = info
         for parts in series.values():
             if wanted & parts.keys():
@@ -80,10 +100,10 @@ def _dicom_series(named: list[Location]) -> Iterator[SlideFile]:
 
 
 def _series_uid(location: Location) -> str:
-    import pydicom  # slow to import, and most cohorts have no DICOM
+    from pydicom.filereader import read_partial  # slow to import, and most cohorts have no DICOM
 
     try:
         with location.open() as file:
-            return str(pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[0x0020000E]).SeriesInstanceUID)
+            return str(read_partial(cast(BinaryIO, file), lambda tag, *_: tag > SERIES_UID_TAG).SeriesInstanceUID)
     except Exception:  # the file stands alone, and is named with its fault when it is opened
         return location.uri

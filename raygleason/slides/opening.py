@@ -14,11 +14,13 @@ import tifffile
 from pyarrow import fs
 
 from raygleason.errors import RaygleasonError, SlideError
-from raygleason.slides.discovery import UNFINISHED, UNREADABLE, SlideFile
+from raygleason.listing import has_unreadable_name
+from raygleason.slides.discovery import INDEXES, UNFINISHED, UNREADABLE, SlideFile
 from raygleason.slides.image_slide import DECODERS, ImageSlide
 from raygleason.slides.openslide_slide import OpenSlideSlide
 from raygleason.slides.slide import Slide
-from raygleason.slides.tiff_slide import needs_openslide, open_tiff
+from raygleason.slides.tiff_layout import CUT_SHORT, needs_openslide
+from raygleason.slides.tiff_slide import open_tiff
 from raygleason.slides.watchdog import beat
 from raygleason.storage import digest
 
@@ -37,12 +39,7 @@ class NeedsStaging(Exception):
 @contextlib.contextmanager
 def open_slide(file: SlideFile, staging_gb: float | None = None) -> Iterator[Slide]:
     """Any fault in the block is the slide's, and leaves as a SlideError."""
-    if file.location.suffix in UNFINISHED:
-        raise SlideError("Its download has not finished. Download it again.")
-    if file.location.suffix in UNREADABLE:
-        raise SlideError(f"The {file.location.suffix} format cannot be read. Export the slide as SVS or OME-TIFF.")
-    if not file.size:
-        raise SlideError("The file is empty, or is a link to nothing. Copy or download it again.")
+    _require_openable(file)
     try:
         with contextlib.ExitStack() as stack:
             slide = _open(file, staging_gb, stack)
@@ -55,6 +52,10 @@ def open_slide(file: SlideFile, staging_gb: float | None = None) -> Iterator[Sli
             yield slide
     except (RaygleasonError, NeedsStaging):
         raise
+    except PermissionError as error:
+        raise SlideError("You do not have permission to read it. Ask its owner for access.") from error
+    except FileNotFoundError as error:
+        raise SlideError("It was moved or deleted after the command began. Put it back, and run again.") from error
     except Exception as error:  # decoders raise every kind of error on a broken file
         raise SlideError(
             f"It cannot be read as a slide ({str(error) or type(error).__name__}). "
@@ -73,6 +74,22 @@ def fingerprint(file: SlideFile) -> str:
     return hashed.hexdigest()[:32]
 
 
+def _require_openable(file: SlideFile) -> None:
+    location = file.location
+    if location.suffix in UNFINISHED:
+        raise SlideError("Its download has not finished. Download it again.")
+    if location.suffix in UNREADABLE:
+        raise SlideError(f"The {location.suffix} format cannot be read. Export the slide as SVS or OME-TIFF.")
+    if has_unreadable_name(location):
+        raise SlideError("Its name, or its folder's, has letters in an old encoding (not UTF-8). Rename it.")
+    if not file.size:
+        raise SlideError("The file is empty, or is a link to nothing. Copy or download it again.")
+    # A MIRAX index is itself a JPEG thumbnail, and must not pass for the scan.
+    if location.suffix in INDEXES and len(file.parts) == 1:
+        rest = f"the folder {location.stem}" if location.suffix == ".mrxs" else "the files whose names begin alike"
+        raise SlideError(f"This file is only an index, and its pixels are missing. Copy {rest} along with it.")
+
+
 def _open(file: SlideFile, staging_gb: float | None, stack: contextlib.ExitStack) -> Slide:
     location = file.location
     stream: Any = stack.enter_context(location.open())
@@ -85,8 +102,8 @@ def _open(file: SlideFile, staging_gb: float | None, stack: contextlib.ExitStack
             return ImageSlide.open(buffered, signature)
         if signature in (b"II", b"MM") and location.suffix != ".ndpi":
             tiff = stack.enter_context(tifffile.TiffFile(buffered, name=location.name))
-            if not len(tiff.pages):
-                raise SlideError("The file is cut short. Copy or download it again.")
+            if not tiff.pages:
+                raise SlideError(CUT_SHORT)
             if not needs_openslide(tiff):
                 return open_tiff(tiff, stream.read_at, file.size, remote=not location.is_local)
     if location.is_local:

@@ -19,6 +19,7 @@ class OpenSlideSlide(Slide):
             for (width, height), downsample in zip(handle.level_dimensions, handle.level_downsamples, strict=True)
         ]
         self.mpp = number(handle.properties.get(openslide.PROPERTY_NAME_MPP_X))
+        self.mpp_y = number(handle.properties.get(openslide.PROPERTY_NAME_MPP_Y))
         self.objective_power = number(handle.properties.get(openslide.PROPERTY_NAME_OBJECTIVE_POWER))
 
     def regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from raygleason.slides.slide import Region, Slide
+from raygleason.errors import SlideError
+from raygleason.slides.slide import WHITE, Region, Slide
 from raygleason.slides.threads import visit_regions
 
 BLOCK_PIXELS = 512
@@ -27,9 +28,13 @@ def read_overview(slide: Slide, downsample: float, threads: int = 1) -> Overview
     downsample = max(downsample, math.sqrt(base.width * base.height / MAX_OVERVIEW_PIXELS))
     level = slide.coarsest_level(downsample * 1.2)
     overview = _shrunk_level(slide, level, downsample, threads)
-    if level and (damaged := {tile for tile in slide.damaged_tiles if tile[0] == level}):
-        slide.damaged_tiles -= damaged
+    if level and slide.forget_damage(level):
         overview = _shrunk_level(slide, level - 1, downsample, threads)
+    if slide.damaged_tiles and overview.pixels.min() == WHITE:
+        raise SlideError(
+            "Its pixels cannot be decoded: the file is damaged, or compressed in an unknown way. "
+            "Copy it again, or export it with JPEG compression."
+        )
     return overview
 
 

@@ -82,11 +82,20 @@ def choose_patches(slide: Slide, slide_id: str, mpp: float, config: Config, thre
 def _scores(slide: Slide, grid: Grid, cells: np.ndarray, size: int, shrink: int, threads: int) -> np.ndarray:
     """Blue ratios of the patches shrunk `shrink` times, from the cheapest level that allows it."""
     level = slide.coarsest_level(grid.base_side / size * shrink * 1.2) if shrink > 1 else grid.level
+    scores = _level_scores(slide, grid, level, cells, size // shrink, threads)
+    # One coarse tile covers many patches, which may themselves be sound.
+    if level != grid.level and slide.forget_damage(level):
+        unscored = np.isnan(scores)
+        scores[unscored] = _level_scores(slide, grid, grid.level, cells[unscored], size // shrink, threads)
+    return scores
+
+
+def _level_scores(slide: Slide, grid: Grid, level: int, cells: np.ndarray, size: int, threads: int) -> np.ndarray:
     side = grid.base_side / slide.levels[level].downsample
     scores = np.empty(len(cells))
 
     def score(index: int, region: Region) -> None:
-        scores[index] = np.nan if region.damaged else blue_ratio(resized(region.pixels, size // shrink))
+        scores[index] = np.nan if region.damaged else blue_ratio(resized(region.pixels, size))
 
     visit_regions(slide, level, np.rint(cells * side).astype(int), round(side), score, threads)
     return scores

@@ -26,6 +26,11 @@ def resolve_scale(slide: Slide, wanted_mpp: float, table_mpp: float | None, fall
     if table_mpp:
         differs = own and abs(table_mpp / own - 1) > SAME_SCALE
         scale = Scale(table_mpp, "Scale from the label table" + (f"; the file says {own:.3g}." if differs else "."))
+    elif own and slide.mpp_y and abs(slide.mpp_y / own - 1) > SAME_SCALE:
+        raise SlideError(
+            f"Its pixels are not square ({own:.3g} by {slide.mpp_y:.3g} µm), which would distort the glands. "
+            "Export it with square pixels or, if the file is wrong, give its scale in an mpp column of the label table."
+        )
     elif own:
         scale = Scale(own)
     elif from_power and _believable(from_power):

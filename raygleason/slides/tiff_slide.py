@@ -1,26 +1,20 @@
 """Aperio, OME and generic TIFFs, read tile by tile from any seekable file."""
 
 import functools
-import itertools
-import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import tifffile
 
-from raygleason.errors import SlideError, SlideSkipped
+from raygleason.errors import SlideError
 from raygleason.slides.image_slide import ImageSlide
-from raygleason.slides.slide import WHITE, Level, Region, Slide, number
+from raygleason.slides.slide import WHITE, Level, Region, Slide
+from raygleason.slides.tiff_layout import CUT_SHORT, pyramid
+from raygleason.slides.tiff_scale import aperio_field, tiff_mpp
 from raygleason.slides.tiff_tiles import ReadAt, TileGrid, as_rgb
 
-MAX_PAGES = 256
 MAX_TILE_PIXELS = 16_000_000
 REMOTE_BLOCK_BYTES = 1 << 20
-MICRONS_PER_TAG_UNIT = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}
-MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
-# A resolution tag coarser than this was written for a printer.
-COARSEST_TAG_MPP = 10
 
 
 class TiffSlide(Slide):
@@ -60,49 +54,20 @@ class TiffSlide(Slide):
             return None
 
 
-def needs_openslide(tiff: tifffile.TiffFile) -> bool:
-    """These vendors' tiles overlap, are padded or are placed by metadata."""
-    page = tiff.pages.first
-    ventana = page.is_bif or b"iScan" in bytes(page.tags.valueof("XMP", b""))
-    return page.is_ndpi or page.is_philips or page.is_scn or ventana or page.software.startswith("MedScan")
-
-
 def open_tiff(tiff: tifffile.TiffFile, read_at: ReadAt, size: int, remote: bool) -> Slide:
-    grids = [TileGrid(pages) for pages in _pyramid(tiff)]
+    grids = [TileGrid(pages) for pages in pyramid(tiff, size)]
     for grid in grids:
         if len(grid.offsets) < grid.rows * grid.columns or (grid.offsets + grid.lengths).max() > size:
-            raise SlideError("The file is cut short. Copy or download it again.")
+            raise SlideError(CUT_SHORT)
     base = grids[0]
     format = "aperio" if base.page.is_svs else "ome-tiff" if tiff.is_ome else "tiff"
     slide: Slide = TiffSlide(format, grids, read_at, remote)
     if base.tile_width * base.tile_height > MAX_TILE_PIXELS:
         whole = base.page.asarray if base.planes == 1 else lambda: np.moveaxis(tiff.asarray(), 0, -1)
         slide = ImageSlide(format, base.width, base.height, lambda: as_rgb(whole()))
-    slide.mpp = _aperio_field(base.page, "MPP") or _ome_mpp(tiff, base.width) or _tag_mpp(base.page)
-    slide.objective_power = _aperio_field(base.page, "AppMag")
+    slide.mpp, slide.mpp_y = (tiff_mpp(tiff, base.page, axis) for axis in "XY")
+    slide.objective_power = aperio_field(base.page, "AppMag")
     return slide
-
-
-def _pyramid(tiff: tifffile.TiffFile) -> list[list[Any]]:
-    """The largest image and its shrunken copies, each as a list of pages."""
-    pages = [page.aspage() for page in itertools.islice(tiff.pages, MAX_PAGES)]
-    base = max(pages, key=lambda page: page.imagewidth * page.imagelength)
-    if base.photometric == tifffile.PHOTOMETRIC.PALETTE:
-        raise SlideSkipped("It is an indexed-colour picture, such as an annotation mask, and no H&E image.")
-    if base.bitspersample == 8 and base.samplesperpixel == 1 and tiff.series[0].shape[:-2] == (3,):
-        return [list(level.pages) for level in tiff.series[0].levels]
-    if base.samplesperpixel not in (3, 4) or base.dtype not in (np.uint8, np.uint16) or base.photometric == 5:
-        raise SlideError("It is not an RGB image: it may be a fluorescence or grey scan. Use the brightfield H&E scan.")
-
-    levels = [base]
-    for page in sorted([*pages, *(each.aspage() for each in base.pages or ())], key=lambda page: -page.imagewidth):
-        height = base.imagelength * page.imagewidth / base.imagewidth
-        same_shape = abs(page.imagelength - height) <= 1 + base.imagelength / base.imagewidth
-        associated = not page.is_tiled or re.search(r"\b(label|macro)\b", page.description[:80], re.IGNORECASE)
-        smaller = page.imagewidth < levels[-1].imagewidth
-        if smaller and same_shape and not associated and page.samplesperpixel == base.samplesperpixel:
-            levels.append(page)
-    return [[page] for page in levels]
 
 
 def _downsample(base: TileGrid, grid: TileGrid) -> float:
@@ -110,28 +75,6 @@ def _downsample(base: TileGrid, grid: TileGrid) -> float:
     ratio = (base.width / grid.width + base.height / grid.height) / 2
     whole = round(ratio)
     return whole if max(abs(base.width / whole - grid.width), abs(base.height / whole - grid.height)) <= 1 else ratio
-
-
-def _aperio_field(page: Any, name: str) -> float | None:
-    found = re.search(rf"\|\s*{name}\s*=\s*([^|;]+)", page.description)
-    return number(found[1]) if found else None
-
-
-def _ome_mpp(tiff: tifffile.TiffFile, width: int) -> float | None:
-    if not tiff.ome_metadata:
-        return None
-    images = tifffile.xml2dict(tiff.ome_metadata)["OME"].get("Image", [])
-    for pixels in (image["Pixels"] for image in (images if isinstance(images, list) else [images])):
-        if pixels["SizeX"] == width and (size := number(pixels.get("PhysicalSizeX"))):
-            return size * MICRONS_PER_OME_UNIT.get(pixels.get("PhysicalSizeXUnit", "µm"), 0) or None
-    return None
-
-
-def _tag_mpp(page: Any) -> float | None:
-    unit, per_unit = MICRONS_PER_TAG_UNIT.get(page.resolutionunit), page.resolution[0]
-    if page.is_imagej and re.search(r"unit=(micron|um|µm|\\u00B5m)", page.description):
-        unit = 1
-    return unit / per_unit if unit and per_unit and unit / per_unit <= COARSEST_TAG_MPP else None
 
 
 def _paste(tile: np.ndarray, canvas: np.ndarray, x: int, y: int) -> None:

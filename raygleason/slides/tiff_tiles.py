@@ -48,7 +48,7 @@ class TileGrid:
     def tile(self, read_at: ReadAt, row: int, column: int) -> np.ndarray | None:
         """RGB pixels, cut to the image's edge, or None for a tile that the scanner left out."""
         indices = [(plane * self.rows + row) * self.columns + column for plane in range(self.planes)]
-        if not self.lengths[indices[0]]:
+        if not self.lengths[indices[0]] or not self.offsets[indices[0]]:
             return None
         planes = [self._decode(read_at(int(self.lengths[i]), int(self.offsets[i])), indices[0]) for i in indices]
         pixels = as_rgb(planes[0] if len(planes) == 1 else np.dstack(planes))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from raygleason.config import Tiling
+from raygleason.errors import SlideError
 from raygleason.slides.scale import SAME_SCALE
 from raygleason.slides.slide import Slide
 
@@ -23,7 +24,14 @@ class Grid:
         level = slide.coarsest_level(tiling.mpp / mpp * (1 + SAME_SCALE))
         downsample = slide.levels[level].downsample
         ratio = tiling.mpp / (mpp * downsample)
-        return cls(level, tiling.size if abs(1 / ratio - 1) <= SAME_SCALE else round(tiling.size * ratio), downsample)
+        side = tiling.size if abs(1 / ratio - 1) <= SAME_SCALE else round(tiling.size * ratio)
+        if min(slide.levels[level].width, slide.levels[level].height) < side:
+            base = slide.levels[0]
+            raise SlideError(
+                f"At {base.width * mpp:.0f} x {base.height * mpp:.0f} µm it is smaller than one patch of "
+                f"{tiling.size * tiling.mpp:g} µm. If it is a thumbnail, use the scan itself; if not, check its scale."
+            )
+        return cls(level, side, downsample)
 
     @property
     def base_side(self) -> float:

@@ -1,0 +1,133 @@
+"""Slide files as scanners and converters write them, and short ways to read them back."""
+
+import functools
+
+import cv2
+import imagecodecs
+import numpy as np
+import pydicom
+import tifffile
+from PIL import Image
+
+from raygleason.config import Config
+from raygleason.slides.discovery import find_slides
+from raygleason.slides.generated import draw_slide
+from raygleason.slides.opening import open_slide
+from raygleason.slides.patches import choose_patches
+from raygleason.slides.probe import probe
+
+TILE = 240  # Aperio's, which patches do not line up with
+GLASS = 243
+
+
+@functools.cache
+def section():
+    """Tissue on glass, at 0.5 µm/px."""
+    return draw_slide(3, 4, 0, (1536, 2048))[0]
+
+
+def tissue(height=768, width=1024):
+    """Tissue from edge to edge."""
+    middle = section()[512:1024, 768:1280]
+    return np.pad(middle, [(0, height), (0, width), (0, 0)], "symmetric")[:height, :width].copy()
+
+
+def shrunk(image, factor):
+    return cv2.resize(image, (image.shape[1] // factor, image.shape[0] // factor), interpolation=cv2.INTER_AREA)
+
+
+def jpeg2000(tile):
+    return imagecodecs.jpeg2k_encode(tile, level=40, codecformat="j2k", mct=False, reversible=False)
+
+
+# name: TIFF compression, photometric interpretation, encoder
+CODECS = {
+    "rgb-jpeg": (7, "rgb", lambda tile: imagecodecs.jpeg8_encode(tile, 85, colorspace="RGB", outcolorspace="RGB")),
+    "ycbcr-jpeg": (7, "ycbcr", lambda tile: imagecodecs.jpeg8_encode(tile, 85, subsampling="420")),
+    "33003": (33003, "rgb", lambda tile: jpeg2000(np.asarray(Image.fromarray(tile).convert("YCbCr")))),
+    "33005": (33005, "rgb", jpeg2000),
+}
+
+
+def tiles_of(image, side=TILE):
+    padded = np.pad(image, [(0, -image.shape[0] % side), (0, -image.shape[1] % side), (0, 0)], "edge")
+    rows, columns = (range(0, length, side) for length in padded.shape[:2])
+    return [padded[y : y + side, x : x + side].copy() for y in rows for x in columns]
+
+
+def write_level(tiff, tiles, shape, codec="rgb-jpeg", fields="|MPP = 0.5", side=TILE):
+    compression, photometric, _ = CODECS[codec]
+    tiff.write(
+        iter(tiles),
+        shape=shape,
+        dtype="uint8",
+        tile=(side, side),
+        compression=compression,
+        compressionargs={"outcolorspace": "RGB"} if codec == "rgb-jpeg" else None,
+        photometric=photometric,
+        metadata=None,
+        description=f"Aperio Image Library\n{shape[1]}x{shape[0]}{fields}",
+    )
+
+
+def write_aperio(path, image=None, codec="rgb-jpeg", fields="|MPP = 0.5", downsamples=(1, 4, 16)):
+    image = tissue() if image is None else image
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tifffile.TiffWriter(path) as tiff:
+        for level in (shrunk(image, factor) for factor in downsamples):
+            write_level(tiff, map(CODECS[codec][2], tiles_of(level)), level.shape, codec, fields)
+    return path
+
+
+def write_dicom_series(folder, image, downsamples=(1, 4), prefix="level"):
+    folder.mkdir(exist_ok=True)
+    series = pydicom.uid.generate_uid()
+    for factor in downsamples:
+        level, measures, shared, file = shrunk(image, factor), *(pydicom.Dataset() for _ in range(3))
+        measures.PixelSpacing = [0.0005 * factor] * 2
+        shared.PixelMeasuresSequence = [measures]
+        file.set_pixel_data(np.stack(tiles_of(level, 128)), "RGB", 8)
+        file.SOPClassUID, file.SeriesInstanceUID = pydicom.uid.VLWholeSlideMicroscopyImageStorage, series
+        file.ImageType = ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+        file.TotalPixelMatrixRows, file.TotalPixelMatrixColumns = level.shape[:2]
+        file.DimensionOrganizationType, file.SharedFunctionalGroupsSequence = "TILED_FULL", [shared]
+        file.save_as(folder / f"{prefix}-{factor}.dcm", enforce_file_format=True)
+
+
+def overwrite_tile(path, level, index, how):
+    with tifffile.TiffFile(path) as tiff:
+        offset, length = tiff.pages[level].dataoffsets[index], tiff.pages[level].databytecounts[index]
+    start, count = (length // 2, length // 4) if how.startswith("mid-scan") else (0, length)
+    with path.open("r+b") as file:
+        file.seek(offset + start)
+        file.write(bytes(count) if how.endswith("zeros") else np.random.default_rng(0).bytes(count))
+
+
+def opened(path):
+    [file] = find_slides(path)
+    return open_slide(file)
+
+
+def probed(path, table_mpp=None, **settings):
+    [file] = find_slides(path)
+    return probe((file, table_mpp), Config(**settings))
+
+
+def patches_of(path, mpp=None, **settings):
+    with opened(path) as slide:
+        return choose_patches(slide, "slide", mpp or slide.mpp, Config(**settings))
+
+
+def whole_level(slide, index=0):
+    level = slide.levels[index]
+    [region] = slide.regions(index, np.array([[0, 0]]), max(level.width, level.height))
+    assert not region.damaged
+    return region.pixels[: level.height, : level.width]
+
+
+def difference(first, second):
+    return np.abs(first.astype(int) - second)
+
+
+def corners(xy):
+    return set(map(tuple, xy.tolist()))
