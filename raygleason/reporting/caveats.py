@@ -8,7 +8,7 @@ from raygleason.reporting.contents import Contents
 def caveats(run: Contents) -> Iterator[tuple[str, str]]:
     """Each is a short statement and its explanation."""
     slides = run.slides
-    generated = slides["slide_id"].str.startswith("generated-") & slides["format"].isin(["aperio"])
+    generated = slides["slide_id"].str.startswith("generated-") & slides["format"].isin(["aperio", "tiff"])
     if generated.any():
         which = "These slides are" if generated.all() else "Some slides are"
         yield f"{which} generated.", "They come from no patient, so the results say nothing about real tissue."

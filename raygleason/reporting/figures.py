@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from raygleason.cohort.tasks import Task
+from raygleason.evaluation.metrics import point_metrics
 
 BLUE, ORANGE, GREY = "#1f5a96", "#d55e00", "#9aa3ad"
 CLASS_COLOURS = ("#222222", "#56b4e9", "#009e73", "#e69f00", BLUE, "#cc79a7")
@@ -18,7 +19,7 @@ FORMATS = {"svg": {"Date": None, "Creator": None}, "png": {"Software": None}}
 SLIDES_PER_BIN, FEWEST_BINS, MOST_BINS = 15, 4, 10
 Z_95 = 1.96
 STYLE = {
-    "font.size": 9,
+    "font.size": 10,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -70,7 +71,9 @@ def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
     axes, binary = _unit_axes("1 − specificity", "Sensitivity"), len(task.classes) == 2
     for index in [1] if binary else np.unique(labels):
         false, true = roc_points(labels == index, probabilities[:, index])
-        name = f"{task.classes[index]}: AUC {np.trapezoid(true, false):.3f}"
+        # The table's own arithmetic, so that the two never round apart.
+        auc = point_metrics((labels == index).astype(int), probabilities[:, [index, index]])["auc"]
+        name = f"{task.classes[index]}: AUC {auc:.3f}"
         axes.plot(false, true, color=BLUE if binary else CLASS_COLOURS[index], linewidth=1.6, label=name)
     axes.legend(loc="lower right")
     caption = f"With {task.classes[1]} as the positive class." if binary else "Each grade group against the rest."
@@ -119,7 +122,7 @@ def _learning(curves: pd.DataFrame) -> Drawn:
 
 def _axes(across: str, up: str) -> Axes:
     # Fixed margins line the figures up, and spare a layout pass for each file.
-    return Figure((3.3, 3.2)).add_axes((0.18, 0.15, 0.79, 0.815), xlabel=across, ylabel=up)
+    return Figure((3.3, 3.2)).add_axes((0.19, 0.16, 0.78, 0.805), xlabel=across, ylabel=up)
 
 
 def _unit_axes(across: str, up: str) -> Axes:

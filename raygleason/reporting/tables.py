@@ -53,7 +53,7 @@ def grade_counts(run: Contents) -> list[dict[str, Any]]:
 def remarks(run: Contents) -> list[tuple[str, str, list[str]]]:
     """Each status and reason with its slides: failed, then skipped, then the notes on usable slides."""
     slides = run.slides[(run.slides["status"] != "ok") | (run.slides["reason"] != "")]
-    causes = [(*cause, list(group["slide_id"])) for cause, group in slides.groupby(["status", "reason"])]
+    causes = [(status, why, list(group["slide_id"])) for (status, why), group in slides.groupby(["status", "reason"])]
     return sorted(causes, key=lambda cause: cause[0] == "ok")
 
 
@@ -63,8 +63,9 @@ def _joined(run: Contents) -> pd.DataFrame:
     if run.predictions is not None:
         table = table.merge(run.predictions.drop(columns=["patient_id", "site"]), "left", "slide_id")
         known = table["label"].notna() & table["predicted"].notna()
-        words["status"] = words["status"].mask((table["status"] == "ok") & table["predicted"].isna(), "not scored")
-        words["wrong"] = (known & (table["label"] != table["predicted"])).map({True: "disagrees"})
+        if run.metrics:
+            words["unscored"] = ((table["status"] == "ok") & table["label"].isna()).map({True: "not scored"})
+        words["wrong"] = (known & (table["label"] != table["predicted"])).map({True: "misgraded"})
         if run.is_prediction:
             words |= {"flags": table["flags"], "seen": table["seen_in_training"].map({True: "seen in training"})}
     words["damage"] = (table["damaged_tiles"] > 0).map({True: "damaged tiles"})

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const table = byId("slide-table");
 const viewer = byId("viewer");
 const collator = new Intl.Collator("en", { numeric: true });
+const address = (row) => `#slide=${encodeURIComponent(row.slide_id)}`;
 const isNumeric = (column) => "digits" in column;
 
 let order = { column: null, sign: 1 };
@@ -41,7 +42,7 @@ function heading(column) {
 }
 
 function tableRow(row) {
-  const link = element("a", { href: `#slide=${encodeURIComponent(row.slide_id)}` }, row.slide_id);
+  const link = element("a", { href: address(row), title: row.slide_id }, row.slide_id);
   const cells = columns.map((column, index) =>
     element("td", { className: isNumeric(column) ? "number" : column.key }, index ? text(row, column) : link),
   );
@@ -97,7 +98,7 @@ function neighbour(step) {
 }
 
 function turn(step) {
-  if (neighbour(step)) location.replace(`#slide=${encodeURIComponent(neighbour(step).slide_id)}`);
+  if (neighbour(step)) location.replace(address(neighbour(step)));
 }
 
 // No element has this id, so the page stays where it is.

@@ -1,0 +1,316 @@
+import csv
+import html
+import io
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from raygleason.cohort.grade import Grade
+from raygleason.cohort.tasks import TASKS
+from raygleason.errors import InputError
+from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.flows.inspecting import Features
+from raygleason.flows.saving import save_grades
+from raygleason.reporting.figures import reliability, roc_points
+from raygleason.reporting.pictures import jpeg
+from raygleason.reporting.report import write_report
+from raygleason.runs.folder import RunFolder, file_name
+from raygleason.runs.roster import Entry, Roster
+from raygleason.settings import load_config
+from raygleason.storage import Location
+from tests.browser import chromium, visiting
+
+GRADES = [Grade(2, (3, 4)), Grade(3, (4, 3)), Grade(4, (4, 4))]
+NAMES = [f"slide-{number}" for number in range(24)]
+HOSTILE = [
+    "<img src=x onerror=alert(1)>",
+    "</script><script>alert(1)</script>",
+    "=1+1",
+    "$x$",
+    "<!--",
+    "a&b #1 100%'\"",
+]
+ALL_PICTURES = ["mask", "blue-ratio", "evidence", "clusters", "telling"]
+
+
+def make_run(
+    path, names=NAMES, *, kind="training", settings=None, grades=GRADES, patients=True, embedded=True, seen=0, aside=()
+):
+    """A finished folder, written by the product from made-up grades. A slide's patient and site share its name."""
+    folder, config = RunFolder(Location.of(path)), load_config(None, {"cv.bootstrap": 100} | (settings or {}))
+    task, rng = TASKS[config.task], np.random.default_rng(0)
+    entries = [
+        Entry(name, format="tiff", selected_patches=5 * number, grade=grades and grades[number % len(grades)])
+        for number, name in enumerate(names)
+    ]
+    for number, entry in enumerate(entries):
+        entry.patient_id, entry.site = (entry.slide_id, names[number % 6]) if patients else (None, None)
+        entry.name = file_name(entry.slide_id, str(number)) if embedded else None
+    roster = Roster({entry.slide_id: entry for entry in [*entries, *aside]}, [f"A note on {names[0]}."])
+    folder.update(format=1, kind=kind, seconds={"embed": 12.5, "train": 130.0}, encoder="resnet34", width=512)
+    folder.set_config(config)
+
+    labels = {e.slide_id: task.classes[task.label(e.grade)] for e in entries if e.grade and task.label(e.grade) >= 0}
+    graded = [entry for entry in entries if kind == "prediction" or entry.slide_id in labels]
+    table = pd.DataFrame(
+        [(e.slide_id, e.patient_id, e.site) for e in graded], columns=["slide_id", "patient_id", "site"]
+    )
+    table["fold"] = table.index % 3 if kind == "training" else pd.array([None] * len(table), "Int64")
+    table["label"] = [labels.get(entry.slide_id) for entry in graded]
+    ours, theirs = rng.dirichlet(np.ones(len(task.classes)), (2, len(table)))
+    predictions, metrics = with_grades(table, ours, task), None
+    if kind == "training":
+        metrics = summarise(predictions, {"logistic": theirs}, task, config)
+        metrics["graph"] = {"mean_degree": 4.3, "isolated_share": 0.125}
+        if config.cv.paper_protocol:
+            metrics["paper_protocol"] = {"accuracy": 0.9, "f1": 0.8}
+        losses = [(fold, epoch, 1 / epoch, 1.2 / epoch) for fold in range(3) for epoch in (1, 2, 3)]
+        folder.write_table(
+            "curves", pd.DataFrame(losses, columns=["fold", "epoch", "training_loss", "validation_loss"])
+        )
+    else:
+        predictions["flags"] = np.where(table.index == 1, "very little tissue", "")
+        predictions["seen_in_training"] = table.index < seen
+        if labels:
+            scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
+            metrics = summarise(scored, {}, task, config)
+
+    explanations = {entry.slide_id: f"pictures/why/{entry.name}" for entry in graded}
+    picture = jpeg(np.full((8, 8, 3), 200, np.uint8))
+    for entry in entries[:30] if embedded else ():
+        for name in ALL_PICTURES[:2]:
+            (folder.pictures(entry.name) / f"{name}.jpg").write(picture)
+        for name in ALL_PICTURES[2:] if entry.slide_id in explanations else ():
+            (folder / explanations[entry.slide_id] / f"{name}.jpg").write(picture)
+    features = Features(roster, {}, folder if embedded else None)
+    save_grades(folder, features, predictions, table[["slide_id"]], explanations, metrics, task)
+    return folder
+
+
+def words(folder):
+    """What the report says, less its markup."""
+    write_report(folder)
+    page = re.sub(r"<(script|style).*?</\1>", "", (folder / "report.html").read().decode(), flags=re.S)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    path = tmp_path_factory.mktemp("a run #1")
+    write_report(make_run(path, aside=[Entry("broken", "failed", "It is cut short.")]))
+    return path / "report.html"
+
+
+def column(page, title):
+    place = page.locator("#slide-table th").all_inner_texts().index(title) + 1
+    return page.locator(f"#slide-table td:nth-child({place})").all_text_contents()
+
+
+def open_slide(page, name):
+    """The pictures that load."""
+    page.locator("#slide-table").get_by_role("link", name=name, exact=True).click()
+    page.locator("#viewer[open]").wait_for()
+    assert page.text_content("#viewer-name") == name
+    script = "images => Promise.all(images.map(image => image.decode().then(() => image.src)))"
+    return [url.rpartition("/")[2].removesuffix(".jpg") for url in page.locator("#viewer img").evaluate_all(script)]
+
+
+def close_slide(page):
+    page.keyboard.press("Escape")
+    page.wait_for_url(re.compile("#slide=$"))
+
+
+def test_the_page_opens_with_its_figures_and_no_other_file(browser, report):
+    with visiting(browser, report) as visit:
+        widths = visit.page.locator(".figures img").evaluate_all("images => images.map(image => image.naturalWidth)")
+        assert len(widths) == 4 and all(widths)
+        assert [url for url in visit.requests if not url.startswith("data:")] == [report.as_uri()]
+        for link in visit.page.locator("a[href]:not([href^='#'])").all():
+            assert (report.parent / link.get_attribute("href")).is_file()
+
+
+def test_numbers_sort_as_numbers_and_blanks_go_last(browser, report):
+    with visiting(browser, report) as visit:
+        page = visit.page
+        for descending in (False, True):
+            page.get_by_role("button", name="Patches").click()
+            counts = list(map(int, column(page, "Patches")))
+            assert counts == sorted(counts, reverse=descending)
+        for descending in (False, True):
+            page.get_by_role("button", name="p(4+3)").click()
+            cells = column(page, "p(4+3)")
+            assert cells == sorted(filter(None, cells), key=float, reverse=descending) + [""] * 9
+        page.get_by_role("button", name="Slide", exact=True).click()
+        assert column(page, "Slide") == ["broken", *NAMES]
+
+
+def test_the_filter_narrows_the_table(browser, report):
+    with visiting(browser, report) as visit:
+        visit.page.fill("#filter", "FAILED")
+        assert column(visit.page, "Slide") == ["broken"]
+
+
+@pytest.mark.parametrize(
+    ("name", "pictures"), [("slide-0", ALL_PICTURES), ("slide-2", ["mask", "blue-ratio"]), ("broken", [])]
+)
+def test_a_slide_leads_to_its_pictures(browser, report, name, pictures):
+    with visiting(browser, report) as visit:
+        assert open_slide(visit.page, name) == pictures
+        assert visit.page.locator("#viewer figure:visible").count() == len(pictures)
+        close_slide(visit.page)
+        assert open_slide(visit.page, name) == pictures
+
+
+def test_an_open_slide_turns_to_the_next_and_survives_a_reload(browser, report):
+    with visiting(browser, report) as visit:
+        open_slide(visit.page, "slide-0")
+        visit.page.keyboard.press("ArrowRight")
+        visit.page.get_by_role("heading", name="slide-1").wait_for()
+        visit.page.wait_for_function("() => [...document.images].every(image => image.complete)")
+        visit.page.reload()
+        visit.page.get_by_role("heading", name="slide-1").wait_for()
+
+
+def test_hostile_names_stay_text(browser, tmp_path):
+    aside = [Entry(f"{name} too", "skipped", name) for name in HOSTILE]
+    folder = make_run(tmp_path, HOSTILE, grades=GRADES[:2], aside=aside)
+    folder.update(encoder=HOSTILE[0])
+    write_report(folder)
+    with visiting(browser, tmp_path / "report.html") as visit:
+        page = visit.page
+        assert column(page, "Slide")[:6] == column(page, "Patient")[:6] == column(page, "Site")[:6] == HOSTILE
+        assert sorted(page.locator("#by-site tbody th").all_text_contents()) == sorted(HOSTILE)
+        assert sorted(page.locator("#remarks li").all_text_contents()) == sorted(each.slide_id for each in aside)
+        assert HOSTILE[0] in page.inner_text(".notes") and HOSTILE[0] in page.inner_text("#methods")
+        assert (page.locator("img").count(), page.locator("script").count()) == (4, 2)
+        for name in HOSTILE:
+            assert open_slide(page, name) == ALL_PICTURES
+            close_slide(page)
+    rows = list(csv.DictReader(io.StringIO((folder / "predictions.csv").read().decode("utf-8-sig"))))
+    for name in ("slide_id", "patient_id", "site"):
+        assert [row[name] for row in rows] == ["'=1+1" if each == "=1+1" else each for each in HOSTILE]
+
+
+def test_a_long_table_comes_in_parts_and_sorts_as_a_whole(browser, tmp_path):
+    write_report(make_run(tmp_path, [f"s{number}" for number in range(600)], kind="prediction", grades=None))
+    with visiting(browser, tmp_path / "report.html") as visit:
+        visit.page.locator("#slide-table th", has_text="Patches").dblclick()
+        shown = column(visit.page, "Slide")
+        assert (shown[0], len(shown)) == ("s599", 500)
+        visit.page.click("#more")
+        assert len(column(visit.page, "Slide")) == 600
+
+
+@pytest.mark.parametrize(
+    ("run", "said", "unsaid"),
+    [
+        (
+            {},
+            ["presumes a Gleason score of 7", "not diagnosis", "by patient", "mean degree 4.3", "12.5% of patches"],
+            ["straddle", "generated", "optimistic"],
+        ),
+        ({"patients": False}, ["Folds are by slide", "resamples of slides"], ["by patient"]),
+        ({"names": [f"generated-{name}" for name in NAMES]}, ["These slides are generated"], []),
+        ({"embedded": False}, ["imported from files"], ["Reinhard", "were cut"]),
+        (
+            {"settings": {"task": "isup", "cv.paper_protocol": True}},
+            ["Kappa", "against the rest", "(optimistic)", "proportional-odds"],
+            ["presumes", "Platt"],
+        ),
+        (
+            {"settings": {"finetune.epochs": 3, "graph.edges": "threshold", "model.skip_weight": 0.0}},
+            ["tuned for 3 epochs", "under 0.4 times"],
+            ["not tuned", "nearest", "of the final score"],
+        ),
+        (
+            {"settings": {"model.diffpool": False, "train.members": 1, "graph.components": 0}},
+            ["a mean over patches", "one network for 30 epochs"],
+            ["DiffPool to", "ensemble", "principal"],
+        ),
+        (
+            {"kind": "prediction", "grades": None},
+            ["24 slides graded", "Flagged: 1 of 24"],
+            ["AUC", "epochs", "cross-validation"],
+        ),
+        (
+            {"kind": "prediction", "seen": 3},
+            ["External validation on 14 slides", "Seen in training: 3 of 24"],
+            ["Learning curves", "epochs", "lead"],
+        ),
+        ({"kind": "prediction", "grades": GRADES[:1]}, ["There is no AUC"], ["ROC"]),
+        (
+            {"aside": [Entry("a", "failed", "Cut short."), Entry("b", "skipped", "Frozen.", damaged_tiles=2)]},
+            ["Failed Cut short. a", "Skipped Frozen. b", "2 damaged tiles in 1 slide", "A note on slide-0."],
+            [],
+        ),
+    ],
+)
+def test_the_report_says_what_is_true_of_its_run(tmp_path, run, said, unsaid):
+    text = words(make_run(tmp_path, **run))
+    assert [phrase for phrase in said if phrase not in text] == []
+    assert [phrase for phrase in unsaid if phrase in text] == []
+
+
+def test_the_headline_and_the_paired_lead_are_those_of_the_metrics(report):
+    metrics = json.loads((report.parent / "metrics.json").read_text())
+    text = words(RunFolder.existing(report.parent)).replace("−", "-")
+    lead = metrics["baselines"]["logistic"]["auc_lead"]
+    assert "AUC {:.3f} {:.3f} to {:.3f}".format(metrics["auc"], *metrics["ci"]["auc"]) in text
+    assert "{:+.3f} {:.3f} to {:.3f}".format(lead["value"], *lead["ci"]) in text
+
+
+def test_a_folder_of_embeddings_has_a_report(tmp_path):
+    folder = make_run(tmp_path)
+    folder.retire_results()
+    folder.write_table("slides", folder.read_table("slides").drop(columns="explanations"))
+    text = words(folder)
+    assert "24 slides embedded" in text and "predictions.csv" not in text
+
+
+@pytest.mark.parametrize(
+    ("kind", "missing"),
+    [("training", "slides.parquet"), ("training", "metrics.json"), ("prediction", "predictions.parquet")],
+)
+def test_an_unfinished_folder_is_refused(tmp_path, kind, missing):
+    folder = make_run(tmp_path, kind=kind)
+    (folder / missing).remove()
+    with pytest.raises(InputError, match=missing):
+        write_report(folder)
+
+
+def test_writing_again_gives_the_same_bytes(report):
+    files = [report, *sorted(report.parent.glob("figures/*"))]
+    before = [file.read_bytes() for file in files]
+    write_report(RunFolder.existing(report.parent))
+    assert len(files) == 9 and [file.read_bytes() for file in files] == before
+
+
+@pytest.mark.parametrize(("grades", "modules"), [(None, ["matplotlib", "sklearn"]), (GRADES, ["matplotlib.pyplot"])])
+def test_what_is_not_needed_is_not_imported(tmp_path, grades, modules):
+    make_run(tmp_path, kind="prediction", grades=grades)
+    code = "import sys, raygleason; raygleason.report(sys.argv[1]); assert not sys.modules.keys() & sys.argv[2:]"
+    subprocess.run([sys.executable, "-c", code, tmp_path, *modules], check=True)
+
+
+def test_the_roc_curve_encloses_the_auc_even_with_ties():
+    rng = np.random.default_rng(0)
+    positive, scores = rng.random(200) < 0.3, rng.integers(8, size=200) / 8
+    false, true = roc_points(positive, scores)
+    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(positive, scores))
+
+
+def test_reliability_bins_hold_both_ends_and_have_wilsons_interval():
+    bins = reliability(np.array([False] * 10 + [True] * 10), np.array([0.0] * 10 + [1.0] * 10))
+    assert bins.to_numpy() == pytest.approx(np.array([[0, 0, 0, 0.2775], [1, 1, 0.7225, 1]]), abs=1e-4)
