@@ -1,7 +1,21 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from tests.loopback import quiet_ray_environment
+
+# Before anything imports Ray: no Ray that a test starts may leave loopback.
+os.environ.update(quiet_ray_environment(Path(tempfile.gettempdir(), f"raygleason-tests-{os.getuid()}")))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no GPU")
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +24,35 @@ def data():
     if not os.environ.get("RAYGLEASON_TEST_DATA"):
         pytest.skip("RAYGLEASON_TEST_DATA is unset")
     return Path(os.environ["RAYGLEASON_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """A folder of generated slides, and their labels."""
+    from raygleason.slides.generated import write_cohort
+    from tests.cohorts import SLIDE_SIZE, SLIDES
+
+    return write_cohort(tmp_path_factory.mktemp("cohort"), SLIDES, seed=1, size=SLIDE_SIZE)
+
+
+@pytest.fixture(scope="session")
+def finished(cohort, tmp_path_factory):
+    """An undisturbed `raygleason run` on that cohort, with a Ray of its own. Tests must not change it."""
+    from raygleason.results import GradingResult
+    from raygleason.runs.folder import RunFolder
+    from tests.cohorts import cli, options
+
+    out = tmp_path_factory.mktemp("finished")
+    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *options())
+    assert done.returncode == 0, done.stderr
+    return GradingResult.read(RunFolder.existing(out))
+
+
+@pytest.fixture(scope="module")
+def running_ray():
+    """A Ray that the caller started, as in a notebook, with room for three workers."""
+    import ray
+
+    ray.init("local", num_cpus=3, include_dashboard=False, log_to_driver=False)
+    yield
+    ray.shutdown()

@@ -109,7 +109,8 @@ class Session(contextlib.ExitStack):
         if not ray.is_initialized():
             if str(self.address).startswith(("http", "ray://")):
                 raise InputError(
-                    "--address takes 'auto' or a head's host:port, on a node of the cluster. From elsewhere, use ray job submit."
+                    "--address takes 'auto' or the head's host:port, on a node of the cluster. "
+                    "From elsewhere, use ray job submit."
                 )
             try:
                 ray.init(self.address, **quiet)

@@ -96,7 +96,7 @@ def _embed(
 
 
 def _finished(folder: RunFolder, tasks: dict[str, SlideTask]) -> dict[str, dict[str, Any]]:
-    """Leave only this cohort's files in embeddings/. Others go to a shelf, from which a later run can take them back."""
+    """Leave only this cohort's files in embeddings/. Others go to a shelf, where a later run can find them."""
     wanted = {folder.embeddings(task.name).name: slide_id for slide_id, task in tasks.items()}
     shelf, current = folder / "work/shelf", folder / "embeddings"
     moves = [(file, shelf) for file in current.files() if file.suffix == ".parquet" and file.name not in wanted]

@@ -92,6 +92,9 @@ def _save_results(experiment: Experiment, features: Features) -> None:
         for job, result in zip(jobs, results, strict=True)
     ]
     folder.write_table("curves", pd.concat(curves))
+    if baselines:
+        others = [with_grades(table.assign(baseline=name), theirs, task) for name, theirs in baselines.items()]
+        folder.write_table("baselines", pd.concat(others))
     explanations = {slide_id: experiment.explanations(slide_id) for slide_id in predictions["slide_id"]}
     save_grades(folder, features, predictions, evidence, explanations, metrics, task)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import nn
-from torch.nn.functional import dropout, linear
+from torch.nn.functional import linear
 from torch_geometric.nn import DenseGCNConv
 
 from raygleason.config import ModelSettings
@@ -35,7 +35,9 @@ class GraphNetwork(nn.Module):
     def forward(self, batch: Batch) -> Output:
         nodes = batch.propagated
         for depth, layer in enumerate(self.layers):
-            nodes = dropout(batch.normalised @ nodes if depth else nodes, self.settings.dropout, self.training)
+            nodes = batch.normalised @ nodes if depth else nodes
+            if self.training and self.settings.dropout:
+                nodes = _dropout(nodes, self.settings.dropout)
             nodes = _transform(layer, nodes).relu_()
         sizes = batch.presence.sum(dim=1)[:, None, None]
         if not self.settings.diffpool:
@@ -74,3 +76,10 @@ class AttentionNetwork(nn.Module):
 def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:
     """A GCN layer's weights, applied after the sparse propagation that stands in for its dense one."""
     return linear(propagated, layer.lin.weight, layer.bias)
+
+
+def _dropout(nodes: torch.Tensor, rate: float) -> torch.Tensor:
+    """PyTorch draws a number for each value, which is a third of a CPU step. One draw has bits enough for four."""
+    draws = nodes.new_empty(nodes.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    kept = draws.view(torch.int16)[: nodes.numel()].view(nodes.shape) >= int((rate - 0.5) * 2**16)
+    return nodes * kept.to(nodes.dtype).mul_(1 / (1 - rate))

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-RESULTS = ("metrics.json", "report.html", "evidence.parquet", "curves.parquet", "model", "figures") + tuple(  # noqa: RUF005
-    f"{table}.{kind}" for table in ("predictions", "patients") for kind in ("parquet", "csv")
+RESULTS = (
+    *("metrics.json", "report.html", "model", "figures", "predictions.csv", "patients.csv"),
+    *(f"{table}.parquet" for table in ("predictions", "patients", "baselines", "evidence", "curves")),
 )
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

@@ -38,7 +38,7 @@ def _file_lock(file: Location, busy: InputError) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(file: Location, busy: InputError) -> Iterator[None]:
-    """Object stores have no locks. The holder keeps changing a file; one that stands still is free. No clock is shared."""
+    """Object stores have no locks. The holder keeps changing a file, so one that stands still is free."""
 
     def current() -> bytes:
         with contextlib.suppress(FileNotFoundError):

@@ -18,8 +18,10 @@ class SlideEncoder:
         self.encoder = Encoder(weights, worker.device, worker.threads)
 
     def __call__(self, parcel: Parcel) -> Parcel:
-        if parcel.error:
+        if not parcel.arrays:
             return parcel
+        if finished := Parcel.if_finished(parcel.task, self.folder):
+            return finished
         embeddings = self.encoder(parcel.arrays["pixels"])
         if not np.isfinite(embeddings).all():
             return Parcel(parcel.task, SlideError("The encoder gave NaN for it. Try --set encoder.precision=fp32."))

@@ -9,6 +9,7 @@ import numpy as np
 
 from raygleason.config import Config
 from raygleason.errors import SlideError
+from raygleason.features.embeddings import read_facts
 from raygleason.reporting.pictures import Canvas, blue_ratio_picture, jpeg, mask_picture
 from raygleason.runs.folder import RunFolder
 from raygleason.slides.discovery import SlideFile
@@ -41,6 +42,12 @@ class Parcel:
     facts: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @classmethod
+    def if_finished(cls, task: SlideTask, folder: RunFolder) -> "Parcel | None":
+        """A worker may be lost between saving a slide and saying so, and then the slide comes round again."""
+        file = folder.embeddings(task.name)
+        return cls(task, facts=facts) if file.exists() and (facts := read_facts(file)) else None
+
 
 class SlideReader:
     """`for_tuning` keeps the patches on disk in high quality, and passes none on."""
@@ -49,6 +56,8 @@ class SlideReader:
         self.folder, self.config, self.for_tuning, self.threads = folder, config, for_tuning, worker.threads
 
     def __call__(self, task: SlideTask) -> Parcel:
+        if finished := Parcel.if_finished(task, self.folder):
+            return finished
         cv2.setNumThreads(1)
         # The count outlives a crash, which is how a slide that kills every reader comes to fail alone.
         tries = self.folder / f"work/tries/{task.name}"

@@ -1,0 +1,84 @@
+"""Small generated cohorts, and ways to run commands on them."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+from raygleason.cohort.grade import Grade
+from raygleason.runs.roster import Entry
+
+# Patches of 64 px at 2 µm/px cover what the default's do, at a sixteenth of the cost.
+QUICK = {
+    "tiling.mpp": 2.0,
+    "tiling.size": 64,
+    "cv.folds": 3,
+    "train.epochs": 10,
+    "train.members": 2,
+    "cv.bootstrap": 100,
+}
+SLIDES = {(3, 3): 3, (3, 4): 6, (4, 3): 6, (4, 4): 3}
+SLIDE_SIZE = (1280, 1536)
+GRADES = {"3+3": 1, "3+4": 2, "4+3": 3, "4+4": 4, "5+5": 5, "4+5": 5, "0+0": 0}
+
+
+def options(settings=QUICK):
+    return [text for key, value in settings.items() for text in ("--set", f"{key}={value}")]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "raygleason", *map(str, arguments)]
+
+
+def cli(*arguments, **popen):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **popen)
+
+
+def entries(counts, slides_each=1, sites=3):
+    """Roster entries for this many patients of each grade."""
+    grades = [text for text, count in counts.items() for _ in range(count)]
+    return [
+        Entry(
+            f"s{number}-{copy}",
+            patient_id=f"p{number}",
+            site=f"site{number % sites}",
+            grade=Grade(GRADES[text], None if text == "0+0" else (int(text[0]), int(text[2]))),
+            fingerprints=(f"f{number}-{copy}",),
+        )
+        for number, text in enumerate(grades)
+        for copy in range(1 + number % slides_each)
+    ]
+
+
+def write_features(folder, counts, slides_each=1, signal=1.0, seed=0, width=12):
+    """Generated .npy features of unequal lengths, in which the first feature follows the grade."""
+    rng, rows = np.random.default_rng(seed), []
+    (folder / "features").mkdir(parents=True)
+    for entry in entries(counts, slides_each):
+        features = rng.normal(size=(rng.integers(12, 40), width)).astype(np.float32)
+        features[:, 0] += signal * entry.grade.rank
+        np.save(folder / "features" / f"{entry.slide_id}.npy", features)
+        rows.append((entry.slide_id, entry.patient_id, entry.site, str(entry.grade)))
+    pd.DataFrame(rows, columns=["slide_id", "patient_id", "site", "gleason"]).to_csv(folder / "labels.csv", index=False)
+    return folder / "features", folder / "labels.csv"
+
+
+def stamps(folder, pattern="embeddings/*.parquet"):
+    """When each file was written, to tell whether it is written again."""
+    return {path.relative_to(folder): path.stat().st_mtime_ns for path in folder.glob(pattern)}
+
+
+def assert_same_results(ours, theirs):
+    """Two results of `run`: the same patches and folds, embeddings at cosine 0.999, probabilities within 0.02."""
+    from raygleason.results import EmbedResult
+
+    keys = ["slide_id", "x", "y"]
+    a, b = (
+        EmbedResult(each.slides, each.out).embeddings().sort_values(keys, ignore_index=True) for each in (ours, theirs)
+    )
+    pd.testing.assert_frame_equal(a[keys], b[keys])
+    a, b = np.stack(a["embedding"]), np.stack(b["embedding"])
+    assert ((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min() >= 0.999
+    pd.testing.assert_frame_equal(ours.predictions[["slide_id", "fold"]], theirs.predictions[["slide_id", "fold"]])
+    np.testing.assert_allclose(ours.predictions["p_4+3"], theirs.predictions["p_4+3"], atol=0.02)

@@ -1,0 +1,81 @@
+import os
+
+import h5py
+import numpy as np
+import pytest
+import torch
+
+from raygleason.errors import InputError
+from raygleason.features.files import find_features
+from raygleason.features.survey import common_encoder, survey
+
+FEATURES = np.random.default_rng(0).normal(size=(30, 8)).astype(np.float16)
+COORDS = np.arange(60).reshape(30, 2) * 256
+
+
+def hdf5(path, attributes=None, **datasets):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.update(datasets)
+        for place, values in (attributes or {}).items():
+            file[place].attrs.update(values)
+
+
+def test_every_tools_file_gives_the_same_features(tmp_path):
+    trident = {"features": {"encoder": "uni_v1"}, "coords": {"patch_size_level0": 512}}
+    hdf5(tmp_path / "trident.h5", trident, features=FEATURES, coords=COORDS)
+    hdf5(tmp_path / "patches/trident_patches.h5", coords=COORDS)
+    hdf5(tmp_path / "stamp.h5", {"/": {"extractor": "uni", "tile_size_um": 256}}, feats=FEATURES, coords=COORDS / 2)
+    hdf5(tmp_path / "h5_files/clam.h5", features=FEATURES, coords=COORDS)
+    (tmp_path / "pt_files").mkdir()
+    torch.save(torch.tensor(FEATURES), tmp_path / "pt_files/clam.pt")
+    torch.save(torch.tensor(FEATURES)[None], tmp_path / "tensor.1.pt")
+    np.save(tmp_path / "array.npy", FEATURES)
+
+    read = {file.slide_id: file.read() for file in find_features(tmp_path)}
+    assert {name: (bag.encoder, bag.size, bag.unit, bag.xy is not None) for name, (bag, _) in read.items()} == {
+        "array": (None, None, "px", False),
+        "clam": (None, None, "px", True),
+        "stamp": ("uni", 256, "µm", True),
+        "tensor.1": (None, None, "px", False),
+        "trident": ("uni_v1", 512, "px", True),
+    }
+    assert all((bag.features == FEATURES).all() for bag, _ in read.values())
+    assert len({fingerprint for _, fingerprint in read.values()}) == 1
+
+
+def test_a_sample_is_seeded_and_keeps_rows_with_their_coordinates(tmp_path):
+    hdf5(tmp_path / "a.h5", features=FEATURES, coords=COORDS)
+    [file] = find_features(tmp_path)
+    first, again, other = (file.read(10, seed)[0] for seed in (0, 0, 1))
+    assert len(first) == 10 and (first.xy == again.xy).all() and (first.xy != other.xy).any()
+    assert (first.features == FEATURES[first.xy[:, 0] // 512]).all()
+
+
+def test_bad_files_are_named_and_no_pickle_runs(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    torch.save(Trap(), tmp_path / "trap.pt")
+    np.save(tmp_path / "objects.npy", np.array([Trap()]))
+    torch.save({"features": torch.zeros(2, 2)}, tmp_path / "dict.pt")
+    np.save(tmp_path / "nan.npy", np.full((3, 8), np.nan))
+    np.save(tmp_path / "flat.npy", np.zeros(8))
+    hdf5(tmp_path / "coords.h5", coords=COORDS)
+    hdf5(tmp_path / "uneven.h5", features=FEATURES, coords=COORDS[:3])
+    (tmp_path / "cut.h5").write_bytes(b"\x89HDF")
+    np.save(tmp_path / "good.npy", FEATURES)
+
+    summaries, faults = survey(find_features(tmp_path), 1000, 0)
+    causes = {"trap": "not safe", "objects": "cannot be read", "dict": "a dict", "nan": "NaN", "flat": "shape"}
+    causes |= {"coords": "neither", "uneven": "3 coordinates", "cut": "cannot be read"}
+    assert list(summaries) == ["good"] and not (tmp_path / "sprung").exists()
+    assert {name: causes[name] in reason for name, reason in faults.items()} == dict.fromkeys(causes, True)
+
+
+def test_a_mixture_of_widths_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", FEATURES)
+    np.save(tmp_path / "b.npy", FEATURES[:, :4])
+    with pytest.raises(InputError, match=r"8 in 1, such as a; 4 in 1, such as b"):
+        common_encoder(list(survey(find_features(tmp_path), 1000, 0)[0].values()))
