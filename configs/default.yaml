@@ -56,6 +56,7 @@ model:
   diffpool: true
   cluster_fraction: 0.2      # of the training slides' median patch count
   max_clusters: 8
+  balance_clusters: true     # a loss term that keeps all clusters in use
   size_invariant: true       # divide clusters by the slide's patch count
   dropout: 0.3
   skip_weight: 0.5           # the share of the score that comes from pooled features

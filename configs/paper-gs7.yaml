@@ -17,6 +17,7 @@ graph:
   metric: mahalanobis
 model:
   max_clusters: 2000
+  balance_clusters: false
   size_invariant: false
   dropout: 0.0
   skip_weight: 0.0

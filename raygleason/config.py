@@ -96,6 +96,7 @@ class ModelSettings(Settings):
     diffpool: bool = True
     cluster_fraction: Share = 0.2
     max_clusters: Count = 8
+    balance_clusters: bool = True
     size_invariant: bool = True
     dropout: ShareOrOff = 0.3
     skip_weight: ShareOrOff = 0.5

@@ -69,8 +69,8 @@ def stamps(folder, pattern="embeddings/*.parquet"):
     return {path.relative_to(folder): path.stat().st_mtime_ns for path in folder.glob(pattern)}
 
 
-def assert_same_results(ours, theirs):
-    """Two results of `run`: the same patches and folds, embeddings at cosine 0.999, probabilities within 0.02."""
+def assert_same_results(ours, theirs, tolerance=0.02):
+    """Two results of `run`: the same patches and folds, embeddings at cosine 0.999, and close probabilities."""
     from raygleason.results import EmbedResult
 
     keys = ["slide_id", "x", "y"]
@@ -81,4 +81,4 @@ def assert_same_results(ours, theirs):
     a, b = np.stack(a["embedding"]), np.stack(b["embedding"])
     assert ((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min() >= 0.999
     pd.testing.assert_frame_equal(ours.predictions[["slide_id", "fold"]], theirs.predictions[["slide_id", "fold"]])
-    np.testing.assert_allclose(ours.predictions["p_4+3"], theirs.predictions["p_4+3"], atol=0.02)
+    np.testing.assert_allclose(ours.predictions["p_4+3"], theirs.predictions["p_4+3"], atol=tolerance)

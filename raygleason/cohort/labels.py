@@ -99,6 +99,7 @@ def _match(entries: dict[str, Label], slide_ids: Sequence[str]) -> tuple[dict[st
     for slide in slide_ids:
         barcode = parse_barcode(slide)
         keys = by_name.get(as_text(slide)) or by_name.get(without_extension(as_text(slide)))
+        keys = keys or by_name.get(as_text(slide).removesuffix(".ome"))
         if barcode and not keys:
             keys = next((by_barcode[part] for part in barcode.lineage if part in by_barcode), None)
         if not keys:

@@ -12,7 +12,7 @@ from raygleason.isolation import isolated_map
 from raygleason.listing import find_files
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.roster import Roster
-from raygleason.slides.discovery import SlideFile, find_slides, is_slide
+from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide
 from raygleason.slides.probe import Probe, probe
 from raygleason.stages.reading import CRASHED
 from raygleason.storage import Location, PathLike
@@ -101,5 +101,5 @@ def holds_features(source: PathLike) -> bool:
     if source_run(source):
         return True
     files = find_files(source)
-    has_scans = any(is_slide(file) and file.suffix not in (".jpg", ".jpeg", ".png") for file in files)
+    has_scans = any(is_slide(file) and file.suffix not in PICTURES for file in files)
     return not has_scans and any(file.suffix in FOREIGN_READERS for file in files)

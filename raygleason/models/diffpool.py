@@ -12,16 +12,17 @@ class Coarsened(NamedTuple):
     nodes: torch.Tensor
     adjacency: torch.Tensor
     penalty: torch.Tensor
+    masses: torch.Tensor
 
 
 def diff_pool(nodes: torch.Tensor, logits: torch.Tensor, batch: Batch) -> Coarsened:
-    """The clusters' features and adjacency, and each graph's link loss plus entropy."""
+    """The clusters' features and adjacency, each graph's link loss plus entropy, and each cluster's share."""
     pooled, adjacency, overlap, entropy = _Pool.apply(nodes, logits, batch.presence, batch.adjacency)
     sizes = batch.presence.sum(dim=1)
     # ‖A − SSᵀ‖² = ‖A‖² − 2·tr(SᵀAS) + ‖SᵀS‖², so no n × n matrix is ever formed.
     squared = batch.edge_counts - 2 * adjacency.diagonal(dim1=1, dim2=2).sum(dim=1) + overlap.square().sum(dim=(1, 2))
     link = squared.clamp(min=1e-12).sqrt() / sizes.square()
-    return Coarsened(pooled, adjacency, link + entropy / sizes)
+    return Coarsened(pooled, adjacency, link + entropy / sizes, overlap.sum(dim=2) / sizes[:, None])
 
 
 class _Pool(torch.autograd.Function):

@@ -45,7 +45,11 @@ class GraphNetwork(nn.Module):
             return Output(self.head(mean)[:, 0], torch.zeros_like(sizes[:, 0, 0]))
 
         logits = _transform(self.assign, batch.normalised @ nodes)
-        clusters, adjacency, penalty = diff_pool(nodes, logits, batch)
+        clusters, adjacency, penalty, masses = diff_pool(nodes, logits, batch)
+        if self.settings.balance_clusters:
+            # The entropy term alone is lowest with every patch in one cluster. This one rewards using them all.
+            usage = masses.mean(dim=0)
+            penalty = penalty + (usage * (usage + 1e-9).log()).sum()
         if self.settings.size_invariant:
             # Clusters hold sums, which would let the amount of tissue stand in for the grade.
             per_cluster = sizes / clusters.shape[1]

@@ -10,7 +10,7 @@ from raygleason.slides.patches import Patches
 
 LONGEST_SIDE, SHORTEST_LONG_SIDE = 1200, 600
 TELLING_PATCHES = 4
-EVIDENCE_RANGE = 4.0
+EVIDENCE_RANGE = 6.0
 PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
 LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
 CLUSTER_COLOURS = np.uint8(  # Okabe and Ito's, which colour-blind readers can tell apart

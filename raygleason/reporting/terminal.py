@@ -70,7 +70,9 @@ def _grades(result: GradingResult) -> None:
         if graph := metrics.get("graph"):
             _line(f"Graphs: mean degree {graph['mean_degree']:.1f}, {graph['isolated_share']:.0%} of nodes isolated.")
         if paper := metrics.get("paper_protocol"):
-            _line(f"Paper's protocol (optimistic): accuracy {paper['accuracy']:.3f}, F1 {paper['f1']:.3f}.")
+            _line(
+                f"Paper's protocol (one network's best epoch on the test fold; optimistic): accuracy {paper['accuracy']:.3f}, F1 {paper['f1']:.3f}."
+            )
     _line(f"Report: {result.report}")
 
 

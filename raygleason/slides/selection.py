@@ -8,6 +8,9 @@ import numpy as np
 
 from raygleason.config import Selection
 
+# By chance a sample holds too few of the top share. This margin keeps 95% of the chosen inside it.
+OVERSAMPLING = 1.05
+
 
 def slide_rng(seed: int, slide_id: str) -> np.random.Generator:
     """A slide's choices depend on neither the other slides nor the order of work."""
@@ -26,7 +29,8 @@ def select(
         candidates = np.arange(count)
     else:
         # The top tenth of a random sample is, very nearly, a random sample of the top tenth.
-        candidates, top = np.sort(rng.choice(count, math.ceil(count * wanted / top), replace=False)), wanted
+        sampled = min(count, math.ceil(OVERSAMPLING * count * wanted / top))
+        candidates, top = np.sort(rng.choice(count, sampled, replace=False)), wanted
     scores = score(candidates)
     best = candidates[np.argsort(-scores, kind="stable")[: min(top, np.isfinite(scores).sum())]]
     return np.sort(rng.choice(best, min(wanted, len(best)), replace=False))

@@ -11,7 +11,7 @@ from raygleason.models.network import GraphNetwork
 from raygleason.models.training import train_network
 from raygleason.storage import Location
 
-PAPER = ModelSettings(size_invariant=False, dropout=0.0, width=16)
+PAPER = ModelSettings(balance_clusters=False, size_invariant=False, dropout=0.0, width=16)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
