@@ -1,6 +1,6 @@
 """The default recipe on real features: against the baselines, with parts taken out, and on shuffled grades.
 
-python -m benchmarks.accuracy FEATURES LABELS [--work DIR] [--set KEY=VALUE]
+python -m benchmarks.accuracy FEATURES LABELS [--task gs7|low-high] [--work DIR] [--set KEY=VALUE]
 """
 
 import argparse
@@ -76,9 +76,10 @@ def main() -> None:
     parser.add_argument("labels")
     parser.add_argument("--work", type=Path, default=Path("benchmark-work/accuracy"))
     parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--task", choices=["gs7", "low-high"], default="gs7")
     arguments = parser.parse_args()
     with Session(None, load_config(None, arguments.set).cluster) as session:
-        for task, shuffle in (("gs7", False), ("low-high", False), ("gs7", True)):
+        for task, shuffle in ((arguments.task, False), (arguments.task, True)):
             table = pd.concat(graded(arguments, session, task, seed, shuffle) for seed in SEEDS)
             parts = {"all sites": table, "reserved sites": table[table["site"].isin(RESERVED_SITES)]}
             for name, part in parts.items():

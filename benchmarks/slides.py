@@ -16,7 +16,7 @@ MPP, GLASS = 0.25, 243
 # A large slide is a grid of blocks, each glass or one of a few pieces of tissue. Both tile sizes divide a block.
 BLOCK, BLOCK_ROWS, BLOCK_COLUMNS, TISSUE_SHARE = 3840, 20, 24, 0.4
 PATTERNS = [(3, 3), (3, 4), (4, 4), (4, 5), (5, 3), (0, 0)]
-# Decoding time follows the bytes, so grain is added until a tile is as heavy as a real one, about 16 kB.
+# Decoding time follows the bytes, so grain is added until a tile is as heavy as a real one, 14 to 25 kB.
 GRAIN = 7
 
 
@@ -25,7 +25,7 @@ def _jpeg(tile: np.ndarray) -> bytes:
 
 
 def _jpeg2000(tile: np.ndarray) -> bytes:
-    return bytes(imagecodecs.jpeg2k_encode(tile, level=34, codecformat="j2k", mct=True, reversible=False))
+    return bytes(imagecodecs.jpeg2k_encode(tile, level=42, codecformat="j2k", mct=True, reversible=False))
 
 
 CODECS: dict[str, tuple[int, int, Callable[[np.ndarray], bytes]]] = {

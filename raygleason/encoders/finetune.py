@@ -14,8 +14,8 @@ from torch.nn.functional import cross_entropy
 from raygleason.checkpoints import Checkpoint
 from raygleason.config import Finetune
 from raygleason.encoders.backbone import Backbone
-from raygleason.encoders.inference import fast_dtype
 from raygleason.encoders.patch_set import PatchSet
+from raygleason.precision import fast_dtype
 from raygleason.seeding import reseed
 
 MOMENTUM = 0.9

@@ -5,32 +5,25 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 from torch import nn
-from torch.fx.experimental.optimization import fuse
 
 from raygleason.encoders.backbone import load_backbone
+from raygleason.encoders.fusion import fused
 from raygleason.encoders.weights import BACKBONES, Weights
 from raygleason.errors import RaygleasonError
+from raygleason.precision import fast_dtype
 
 CPU_BATCH, GPU_BATCH = 8, 256
 # cuDNN tunes itself for each batch size, so a slide's last batch is rounded up to a multiple of this.
 GPU_BATCH_STEP = 64
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 only where it is native: emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
-
-
 class Encoder:
     def __init__(self, weights: Weights, device: str = "cpu", threads: int = 1) -> None:
-        self.device = torch.device(device)
+        self.device, self._threads = torch.device(device), threads
         self.batch_size = GPU_BATCH if self.device.type == "cuda" else CPU_BATCH
         self.backbone = backbone = load_backbone(weights)
         if weights.id.settings.name in BACKBONES and any(isinstance(m, nn.BatchNorm2d) for m in backbone.modules()):
-            backbone.network = fuse(backbone.network, inplace=True)
+            backbone.network = fused(backbone.network, self.device)
         if weights.id.settings.precision == "auto":
             backbone.dtype = fast_dtype(self.device)
         backbone.to(self.device).network.to(backbone.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -57,7 +50,7 @@ class Encoder:
         if self.device.type == "cpu":
             embeddings = list(self._pool.map(lambda batch: self._forward(torch.tensor(batch)), batches))
         else:
-            embeddings = [self._forward(self._to_gpu(pinned)) for pinned in self._pool.map(self._pin, batches)]
+            embeddings = [self._forward(self._to_gpu(self._pin(batch))) for batch in batches]
         return torch.cat(embeddings)[: len(patches)].float().cpu().numpy()
 
     @torch.inference_mode()
@@ -67,7 +60,8 @@ class Encoder:
     def _pin(self, batch: np.ndarray) -> torch.Tensor:
         length = len(batch) + -len(batch) % min(GPU_BATCH_STEP, self.batch_size)
         pinned = torch.empty((length, *batch.shape[1:]), dtype=torch.uint8, pin_memory=True)
-        pinned.numpy()[: len(batch)] = batch
+        parts = (np.array_split(array, self._threads) for array in (pinned.numpy()[: len(batch)], batch))
+        list(self._pool.map(np.copyto, *parts))
         return pinned
 
     def _to_gpu(self, pinned: torch.Tensor) -> torch.Tensor:

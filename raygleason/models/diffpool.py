@@ -37,7 +37,7 @@ class _Pool(torch.autograd.Function):
         ctx: Any, nodes: torch.Tensor, logits: torch.Tensor, presence: torch.Tensor, adjacency: SymmetricMatrix
     ) -> tuple[torch.Tensor, ...]:
         log_share = logits.log_softmax(dim=-1)
-        share = log_share.exp().mul_(presence[..., None])
+        share = log_share.exp().mul_(presence[..., None].to(logits.dtype))
         reached = adjacency.times(share)
         ctx.save_for_backward(nodes, log_share, share, reached, presence)
         entropy = -_row_dots(share, log_share).sum(dim=(1, 2), dtype=presence.dtype)

@@ -10,6 +10,9 @@ from torch_geometric.nn import DenseGCNConv
 from raygleason.config import ModelSettings
 from raygleason.graphs.batch import Batch
 from raygleason.models.diffpool import diff_pool
+from raygleason.precision import fast_dtype
+
+MANY_CLUSTERS = 64
 
 
 class Output(NamedTuple):
@@ -44,8 +47,11 @@ class GraphNetwork(nn.Module):
             mean = (batch.presence[:, None] @ nodes / sizes)[:, 0]
             return Output(self.head(mean)[:, 0], torch.zeros_like(sizes[:, 0, 0]))
 
-        logits = _transform(self.assign, batch.normalised @ nodes)
-        clusters, adjacency, penalty, masses = diff_pool(nodes, logits, batch)
+        # With many clusters, the assignment is most of a training step. Grading is always in full precision.
+        is_heavy = self.training and self.assign.out_channels >= MANY_CLUSTERS
+        dtype = fast_dtype(nodes.device) if is_heavy else nodes.dtype
+        logits = _transform(self.assign, (batch.normalised @ nodes).to(dtype))
+        clusters, adjacency, penalty, masses = diff_pool(nodes.to(dtype), logits, batch)
         if self.settings.balance_clusters:
             # The entropy term alone is lowest with every patch in one cluster. This one rewards using them all.
             usage = masses.mean(dim=0)
@@ -79,7 +85,7 @@ class AttentionNetwork(nn.Module):
 
 def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:
     """A GCN layer's weights, applied after the sparse propagation that stands in for its dense one."""
-    return linear(propagated, layer.lin.weight, layer.bias)
+    return linear(propagated, layer.lin.weight.to(propagated.dtype), layer.bias.to(propagated.dtype))
 
 
 def _dropout(nodes: torch.Tensor, rate: float) -> torch.Tensor:

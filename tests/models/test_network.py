@@ -117,3 +117,16 @@ def test_a_stopped_training_goes_on_to_the_same_result(device, tmp_path):
 def test_replayed_cuda_graphs_train_as_the_cpu_does():
     on_gpu, on_cpu = (trained(device, Checkpoint(), dropout=0.0)[0] for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu.losses, on_cpu.losses, atol=0.02)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_many_clusters_train_in_reduced_precision_with_the_same_gradients(device):
+    graphs = GraphSet([Graph.from_matrix(*each) for each in random_graphs([(400, 0.02)] * 4, np.float32)], device)
+    torch.manual_seed(0)
+    network, found = GraphNetwork(6, 80, PAPER).to(device), []
+    for is_training in (True, False):
+        output = network.train(is_training)(graphs.batch(torch.arange(4, device=device)))
+        gradients = torch.autograd.grad((output.score + output.penalty).sum(), list(network.parameters()))
+        found.append((output.score, output.penalty, torch.cat([gradient.flatten() for gradient in gradients])))
+    torch.testing.assert_close(found[0][:2], found[1][:2], rtol=0.02, atol=0.01)
+    assert torch.cosine_similarity(found[0][2], found[1][2], dim=0) > 0.999
