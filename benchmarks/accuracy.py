@@ -21,7 +21,7 @@ from raygleason.storage import Location
 SEEDS = range(5)
 # These TCGA sites played no part in choosing the recipe.
 RESERVED_SITES = ["2A", "J4", "M7", "VP", "XK"]
-ABLATIONS = {
+ABLATIONS: dict[str, dict] = {
     "no edges": {"graph.edges": "none"},
     "no DiffPool": {"model.diffpool": False},
     "no skip path": {"model.skip_weight": 0.0},
@@ -40,7 +40,7 @@ def graded(arguments: argparse.Namespace, session: Session, task: str, seed: int
         for entry in features.roster.usable:
             entry.grade = grades[donors[entry.patient_id]]
     variants = {"default": {"cv.baselines": not shuffle}}
-    variants |= {} if shuffle else {name: changes | {"cv.baselines": False} for name, changes in ABLATIONS.items()}  # type: ignore[misc]
+    variants |= {} if shuffle else {name: changes | {"cv.baselines": False} for name, changes in ABLATIONS.items()}
     home = Location.of(arguments.work / f"{task}-{seed}-{'shuffled' if shuffle else 'real'}")
     runs = {name: (RunFolder(home / name), load_config(config, changes)) for name, changes in variants.items()}
     cross_validate(features, list(runs.values()), session)

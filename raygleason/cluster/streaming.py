@@ -1,107 +1,78 @@
-"""Items through actor pools, on Ray Data."""
+"""Items through actor pools, on Ray Data, which restarts a lost actor by itself."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from raygleason.cluster.nodes import this_worker, working_nodes
-from raygleason.cluster.session import Stage, WorkLost
+from raygleason.cluster.conductor import conduct
+from raygleason.cluster.nodes import this_worker
+from raygleason.cluster.session import Stage
 from raygleason.cluster.sizing import Pool
 from raygleason.errors import RaygleasonError
 
 MAX_POOL_SIZE = 1024
+MAX_TASK_RETRIES = 10
 BYTES_IN_FLIGHT_PER_ACTOR = 300 << 20
 
 
 def stream(items: dict[str, Any], stages: list[Stage], can_grow: bool) -> Iterator[tuple[str, Any]]:
-    """Ray Data restarts a lost actor by itself. After a lost node it may wait for room for ever, so we start over."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    conductor = ray.remote(num_cpus=0, scheduling_strategy=here)(_Conductor).remote()
-    nodes = {node.id for node in working_nodes()}
-    try:
-        shipped = [(ray.put(stage.make), stage.pool) for stage in stages]
-        results = conductor.run.remote(items, shipped, can_grow)  # type: ignore[attr-defined]
-        while True:
-            while not ray.wait([results], timeout=2)[0]:
-                now = {node.id for node in working_nodes()}
-                if nodes - now:
-                    raise WorkLost("a node left the cluster")
-                nodes = now
-            if (result := next(results, None)) is None:
-                return
-            key, value = pickle.loads(ray.get(result))
-            if isinstance(value, _Fatal):
-                raise value.error
-            yield key, value
-    except ray.exceptions.RayError as error:
-        raise WorkLost(str(error)) from error
-    finally:
-        ray.kill(conductor)
+    """Each item's key, with what the last stage made of it."""
+    shipped = [(ray.put(stage.make), stage.pool) for stage in stages]
+    yield from conduct(partial(_run_dataset, items, shipped, can_grow))
 
 
-class _Fatal:
-    """An error that no retry would mend, such as a full disk. It is carried to the driver."""
+def _run_dataset(items: dict[str, Any], stages: list[tuple[ray.ObjectRef, Pool]], can_grow: bool) -> Iterator[Any]:
+    import ray.data
 
-    def __init__(self, error: RaygleasonError) -> None:
-        self.error = error
-
-
-class _Conductor:
-    """Runs the dataset in an actor, so that killing it stops every pool and its logs stay out of the user's process."""
-
-    def run(self, items: dict[str, Any], stages: list[tuple[ray.ObjectRef, Pool]], can_grow: bool) -> Iterator[bytes]:
-        import ray.data
-
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = False
-        context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-            object_store_memory=None if can_grow else BYTES_IN_FLIGHT_PER_ACTOR * sum(pool.size for _, pool in stages)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    if not can_grow:
+        # Readers are quicker than a CPU's encoders, and would fill half the object store.
+        room = BYTES_IN_FLIGHT_PER_ACTOR * sum(pool.size for _, pool in stages)
+        context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=room)
+    rows = [pickle.dumps(item) for item in items.items()]
+    dataset: ray.data.Dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+    for make, pool in stages:
+        largest = max(pool.size, min(len(items), MAX_POOL_SIZE)) if can_grow else pool.size
+        dataset = dataset.map_batches(
+            _Actor,
+            fn_constructor_args=([make], pool.threads),
+            batch_size=1,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=pool.size, max_size=largest, max_tasks_in_flight_per_actor=2),
+            num_cpus=pool.cpus,
+            num_gpus=pool.gpus,
+            scheduling_strategy="SPREAD",
+            max_task_retries=MAX_TASK_RETRIES,
         )
-        dataset = ray.data.from_items([pickle.dumps(item) for item in items.items()], override_num_blocks=len(items))
-        for make, pool in stages:
-            largest = max(pool.size, min(len(items), MAX_POOL_SIZE)) if can_grow else pool.size
-            dataset = dataset.map_batches(
-                _Actor,
-                fn_constructor_args=([make], pool.threads),
-                batch_size=None,
-                batch_format="pyarrow",
-                compute=ray.data.ActorPoolStrategy(
-                    min_size=pool.size, max_size=largest, max_tasks_in_flight_per_actor=2
-                ),
-                num_cpus=pool.cpus,
-                num_gpus=pool.gpus,
-                scheduling_strategy="SPREAD",
-                max_task_retries=10,
-            )
-        for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for cell in table["item"]:
-                yield cell.as_py()
+    for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for key, value in map(pickle.loads, table["item"].to_pylist()):  # type: ignore[union-attr]
+            if isinstance(value, RaygleasonError):
+                raise value
+            yield key, value
 
 
 class _Actor:
+    """Our own errors travel on as values, since Ray Data would wrap them in its own."""
+
     def __init__(self, make: list[ray.ObjectRef], threads: int) -> None:
-        try:
-            self.function = ray.get(make[0])(this_worker(threads))
-        except RaygleasonError as error:
-            fatal = _Fatal(error)
-            self.function = lambda _: fatal
+        self.function: Callable[[Any], Any] | RaygleasonError = _attempt(ray.get(make[0]), this_worker(threads))
 
-    def __call__(self, table: pa.Table) -> Iterator[pa.Table]:
-        for cell in table["item"]:
-            key, value = pickle.loads(cell.as_buffer())
-            try:
-                value = value if isinstance(value, _Fatal) else self.function(value)
-            except RaygleasonError as error:
-                value = _Fatal(error)
-            yield _packed((key, value))
+    def __call__(self, table: pa.Table) -> pa.Table:
+        key, value = pickle.loads(table["item"][0].as_buffer())
+        value = self.function if isinstance(self.function, RaygleasonError) else _attempt(self.function, value)
+        # One row for each item: Ray Data may split a block, but never a row, so a slide stays whole.
+        content = pickle.dumps((key, value), protocol=5)
+        buffers = [None, pa.array([0, len(content)], pa.int64()).buffers()[1], pa.py_buffer(content)]
+        return pa.table({"item": pa.Array.from_buffers(pa.large_binary(), 1, buffers)})
 
 
-def _packed(item: object) -> pa.Table:
-    """One row for each item: Ray Data may split a block, but never a row, so a slide stays whole."""
-    content = pickle.dumps(item, protocol=5)
-    offsets = pa.array([0, len(content)], pa.int64()).buffers()[1]
-    return pa.table({"item": pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(content)])})
+def _attempt(function: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return value if isinstance(value, RaygleasonError) else function(value)
+    except RaygleasonError as error:
+        return error

@@ -53,7 +53,7 @@ def predict(
 
 
 def _with_model(settings: Config, card: ModelCard, overrides: Overrides) -> Config:
-    fixed = {"task": card.task, "graph": card.graph, "model": card.model, "finetune": Finetune()}
+    fixed: dict[str, object] = {"task": card.task, "graph": card.graph, "model": card.model, "finetune": Finetune()}
     if card.recipe:
         # The weights may lie elsewhere on this machine; their hash is checked.
         moved = {"weights": settings.encoder.weights} if settings.encoder.weights else {}

@@ -72,7 +72,7 @@ def _torchvision(name: str, weights: Weights) -> nn.Module:
     if WEIGHT_FILES[0] in weights.files:
         state = safetensors.torch.load(weights.files[WEIGHT_FILES[0]].tobytes())
     else:
-        state = torch.load(io.BytesIO(weights.files[WEIGHT_FILES[1]]), map_location="cpu", weights_only=True)
+        state = torch.load(io.BytesIO(weights.files[WEIGHT_FILES[1]].data), map_location="cpu", weights_only=True)
     options = {"aux_logits": False, "transform_input": True, "init_weights": False} if name == "googlenet" else {}
     network = get_model(name, **options)
     network.set_submodule({"vgg19": "classifier.6", "densenet121": "classifier"}.get(name, "fc"), nn.Identity())

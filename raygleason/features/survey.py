@@ -52,10 +52,11 @@ def survey(files: list[FeatureFile], max_patches: int, seed: int) -> tuple[dict[
 
 def common_encoder(summaries: list[Summary]) -> str | None:
     """The one encoder that these files name, if any does. A mixture is refused."""
-    for kind, values in {
+    traits: dict[str, dict[str, object]] = {
         "width": {summary.file.slide_id: summary.width for summary in summaries},
         "encoder": {summary.file.slide_id: summary.encoder for summary in summaries if summary.encoder},
-    }.items():
+    }
+    for kind, values in traits.items():
         counts, examples = Counter(values.values()), {value: slide_id for slide_id, value in values.items()}
         if len(counts) > 1:
             found = "; ".join(f"{value} in {count}, such as {examples[value]}" for value, count in counts.items())

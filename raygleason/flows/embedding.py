@@ -90,7 +90,8 @@ def _embed(
         return
 
     def plan(nodes: list[Node], count: int) -> list[Stage]:
-        return list(map(Stage, (reader, encoder), embedding_pools(nodes, count, config.cluster)))
+        readers, encoders = embedding_pools(nodes, count, config.cluster)
+        return [Stage(reader, readers), Stage(encoder, encoders)]
 
     yield from session.stream(largest_first(tasks, folder, session), plan)
 

@@ -39,7 +39,7 @@ class Features:
 
     @property
     def provenance(self) -> Provenance | None:
-        return self.run and self.run.provenance()
+        return self.run.provenance() if self.run else None
 
     def survey(self, max_patches: int, seed: int) -> dict[str, Summary]:
         """Read each usable slide's file once. One that cannot be read fails here, and the others go on."""

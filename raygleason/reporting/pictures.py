@@ -13,17 +13,13 @@ TELLING_PATCHES = 4
 EVIDENCE_RANGE = 6.0
 PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
 LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
-CLUSTER_COLOURS = np.uint8(  # Okabe and Ito's, which colour-blind readers can tell apart
+# Okabe and Ito's, which colour-blind readers can tell apart.
+CLUSTER_COLOURS = np.array(
     [
-        (230, 159, 0),
-        (86, 180, 233),
-        (0, 158, 115),
-        (240, 228, 66),
-        (0, 114, 178),
-        (213, 94, 0),
-        (204, 121, 167),
-        (0,) * 3,
-    ]
+        list(bytes.fromhex(code))
+        for code in ("e69f00", "56b4e9", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7", "000000")
+    ],
+    np.uint8,
 )
 
 
@@ -96,7 +92,7 @@ def cluster_colours(clusters: np.ndarray) -> np.ndarray:
     """By size, largest first. Clusters past the last colour are grey."""
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     places = np.argsort(np.argsort(-sizes, kind="stable"))[members]
-    return np.vstack([CLUSTER_COLOURS, np.uint8([160] * 3)])[np.minimum(places, len(CLUSTER_COLOURS))]
+    return np.vstack([CLUSTER_COLOURS, np.full(3, 160, np.uint8)])[np.minimum(places, len(CLUSTER_COLOURS))]
 
 
 def telling_rows(evidence: np.ndarray) -> list[np.ndarray]:

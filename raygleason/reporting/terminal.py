@@ -70,9 +70,7 @@ def _grades(result: GradingResult) -> None:
         if graph := metrics.get("graph"):
             _line(f"Graphs: mean degree {graph['mean_degree']:.1f}, {graph['isolated_share']:.0%} of nodes isolated.")
         if paper := metrics.get("paper_protocol"):
-            _line(
-                f"Paper's protocol (one network's best epoch on the test fold; optimistic): accuracy {paper['accuracy']:.3f}, F1 {paper['f1']:.3f}."
-            )
+            _line(f"Paper's protocol (best epoch; optimistic): accuracy {paper['accuracy']:.3f}, F1 {paper['f1']:.3f}.")
     _line(f"Report: {result.report}")
 
 

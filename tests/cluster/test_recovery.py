@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -88,8 +89,10 @@ def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(cohort, tmp_path)
 @pytest.mark.parametrize("moment", [FINISHED["embedding"], "work/folds/*/*"])
 def test_ctrl_c_leaves_no_process_behind(moment, cohort, tmp_path):
     mark = uuid.uuid4().hex
-    arguments = "run", cohort[0], "--labels", cohort[1], "--out", tmp_path, *options(QUICK | {"train.epochs": 3000})
+    arguments = "run", cohort[0], "--labels", cohort[1], "--out", tmp_path, *options(QUICK | {"train.epochs": 1000})
     popen = {"env": os.environ | {"MARK": mark}, "start_new_session": True, "stderr": subprocess.PIPE, "text": True}
+    # A test run in the background of a shell would pass on that SIGINT is ignored.
+    popen["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command(*arguments), **popen) as driver:
         wait_until(lambda: driver.poll() is not None or list(tmp_path.glob(moment)))
         # Ray's workers overwrite their environment with their title, so they are found by descent.
@@ -102,3 +105,16 @@ def test_ctrl_c_leaves_no_process_behind(moment, cohort, tmp_path):
 
 def is_alive(process):
     return Path(f"/proc/{process.pid}/cmdline").exists() and process.is_running() and process.status() != "zombie"
+
+
+@pytest.mark.parametrize("blocked", ["pictures", "work/folds"])
+def test_a_write_that_fails_on_a_worker_is_a_clear_error(blocked, cohort, finished, tmp_path):
+    """A file where a folder should be fails as a full disk does, in the one function that writes."""
+    out = shutil.copytree(finished.out, tmp_path / "out")
+    shutil.rmtree(out / blocked)
+    (out / blocked).touch()
+    if blocked == "pictures":
+        shutil.rmtree(out / "embeddings")
+    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *options())
+    assert done.returncode == 1 and "Cannot write" in done.stderr
+    assert "Traceback" not in done.stderr and "worker was lost" not in done.stderr
