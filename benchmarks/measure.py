@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-SAMPLE_SECONDS = 1.0
+# Reading every process's memory map is slow enough to show in the time.
+SAMPLE_SECONDS = 3.0
 
 
 class Cost(NamedTuple):

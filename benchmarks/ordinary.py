@@ -21,7 +21,7 @@ from raygleason.config import Config
 from raygleason.encoders.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backbone
 from raygleason.encoders.weights import fetch_weights
 from raygleason.settings import load_config
-from raygleason.slides.reinhard import LOG_LMS_TO_LAB, RGB_TO_LMS
+from raygleason.slides.reinhard import LOG_LMS_TO_LAB, MAX_GAIN, RGB_TO_LMS
 from raygleason.slides.selection import select, slide_rng
 from raygleason.slides.tiling import cell_means
 from raygleason.slides.tissue import MASK_MPP, find_tissue
@@ -47,7 +47,8 @@ class Patches(Dataset):
             red, green, blue = rgb[..., 0], rgb[..., 1], rgb[..., 2]
             return float(np.mean(100 * blue / (1 + red + green) * 256 / (1 + red + green + blue)))
         lab = np.log10((rgb + 1) @ RGB_TO_LMS.T) @ LOG_LMS_TO_LAB.T
-        lab = (lab - lab.mean(axis=(0, 1))) / lab.std(axis=(0, 1)) * self.config.colour.std + self.config.colour.mean
+        gain = np.minimum(self.config.colour.std / lab.std(axis=(0, 1)), MAX_GAIN)
+        lab = (lab - lab.mean(axis=(0, 1))) * gain + self.config.colour.mean
         rgb = 10 ** (lab @ np.linalg.inv(LOG_LMS_TO_LAB).T) @ np.linalg.inv(RGB_TO_LMS).T - 1
         return normalize(to_tensor(rgb.round().clip(0, 255).astype(np.uint8)), IMAGENET_MEAN, IMAGENET_STD)
 

@@ -21,6 +21,7 @@ def main(slide: str, corners: str, weights: str) -> None:
     network = torchvision.models.resnet34()
     network.load_state_dict(safetensors.torch.load_file(weights))
     network.fc = torch.nn.Identity()
+    network.register_forward_hook(lambda module, inputs, output: output.float())  # NumPy has no bf16
     normalise = v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     transform = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), normalise])
     wsi, xy = open_wsi(slide, reader="openslide", store=None), np.load(corners)

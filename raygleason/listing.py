@@ -16,7 +16,7 @@ from raygleason.storage import Location, PathLike
 MAX_SLIDES = 200_000
 RUN_MARKER = "run.json"
 IGNORED_FOLDERS = {"logs", "__MACOSX", "lost+found", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-RUN_SUBFOLDERS = ("embeddings", "extractor", "figures", "model", "pictures", "work")
+RUN_SUBFOLDERS = ("embeddings", "extractor", "figures", "model", "pictures", "previous", "work")
 
 
 def find_files(source: PathLike) -> dict[Location, FileInfo]:

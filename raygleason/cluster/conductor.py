@@ -11,12 +11,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raygleason.cluster.nodes import working_nodes
-from raygleason.cluster.session import WorkLost
+from raygleason.cluster.session import NodeLost, WorkLost
 from raygleason.errors import RaygleasonError
 
 
 def conduct(work: Callable[[], Iterator[Any]], each_second: Callable[[], None] = lambda: None) -> Iterator[Any]:
-    """What `work` yields. After a lost node both libraries may wait for room for ever, so that is a WorkLost too."""
+    """What `work` yields. After a lost node both libraries may wait for room for ever, so that ends it too."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     conductor: Any = ray.remote(_Conductor).options(num_cpus=0, scheduling_strategy=here).remote()
     nodes = {node.id for node in working_nodes()}
@@ -27,7 +27,7 @@ def conduct(work: Callable[[], Iterator[Any]], each_second: Callable[[], None] =
                 each_second()
                 before, nodes = nodes, {node.id for node in working_nodes()}
                 if before - nodes:
-                    raise WorkLost("A node left the cluster.")
+                    raise NodeLost
             if (result := next(results, None)) is None:
                 return
             if isinstance(value := ray.get(result), RaygleasonError):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from loky import cpu_count
+
 from raygleason.cluster.embedded import embedded_ray
 from raygleason.cluster.sizing import Node, Pool, training_pool
 from raygleason.config import ClusterSettings
@@ -23,6 +25,10 @@ NODE_WAIT_SECONDS = 900
 
 class WorkLost(Exception):
     """A worker or a node went away. What was finished is kept."""
+
+
+class NodeLost(WorkLost):
+    """Pre-emption and scaling down are no fault of the work, however often they come."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,8 @@ class Session(contextlib.ExitStack):
         quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
         if not self.has_ray or self.address == "local":
             self.is_embedded = True
-            self.enter_context(embedded_ray(num_cpus=self.limits.cpus, num_gpus=self.limits.gpus, **quiet))
+            cpus = min(self.limits.cpus or cpu_count(), cpu_count())
+            self.enter_context(embedded_ray(num_cpus=cpus, num_gpus=0 if self.limits.gpus == 0 else None, **quiet))
             return
         import ray
 
@@ -133,6 +140,8 @@ class _Tries:
         before = remaining()
         try:
             yield
+        except NodeLost:
+            say("A node left the cluster. Going on with what is left.")
         except WorkLost as lost:
             self.last_cause = str(lost)
             self.fruitless = self.fruitless + 1 if remaining() == before else 0

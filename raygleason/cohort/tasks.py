@@ -38,3 +38,4 @@ TASKS = {
         Task("isup", tuple("012345"), {group: group for group in range(6)}, (3, 4, 5)),
     )
 }
+PRESUMES_SEVEN = "This model presumes a Gleason score of 7.", "It calls any slide 3+4 or 4+3, even a benign one."

@@ -1,6 +1,7 @@
 """`raygleason check`."""
 
 from raygleason.errors import InputError
+from raygleason.features.survey import common_encoder
 from raygleason.flows.inspecting import holds_features, inspect_features, inspect_slides
 from raygleason.flows.preparing import require_trainable
 from raygleason.results import CheckResult
@@ -29,7 +30,7 @@ def check(
 
     if holds_features(slides):
         features = inspect_features(slides, labels, settings)
-        features.survey(settings.selection.max_patches, settings.seed)
+        common_encoder(list(features.survey(settings.selection.max_patches, settings.seed).values()))
         roster = features.roster
     else:
         roster = inspect_slides(slides, labels, settings).roster

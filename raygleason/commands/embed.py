@@ -30,4 +30,4 @@ def embed(
         )
     with RunFolder(Location.of(out)).claim("training") as folder, Session(address, settings.cluster) as session:
         prepare(found, folder, settings, session)
-        return EmbedResult(folder.read_table("slides"), folder.root.uri)
+        return EmbedResult(found.roster.table(), folder.root.uri)

@@ -1,6 +1,7 @@
 """`raygleason export`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from raygleason.console import progress, say
 from raygleason.errors import InputError
@@ -50,8 +51,13 @@ def _hdf5(folder: RunFolder, format: str) -> tuple[int, Iterator[tuple[str, byte
         raise InputError(f"{source.root} does not hold this run's embeddings. Export from the --out of embed or run.")
 
     def files() -> Iterator[tuple[str, bytes]]:
-        for slide_id, name, mpp in slides[["slide_id", "name", "mpp"]].itertuples(index=False):
-            bag = read_embeddings(source.embeddings(name).read())
+        tutors = slides["slide_id"].isin(provenance.tutors.slides) | slides["patient_id"].isin(
+            provenance.tutors.patients
+        )
+        for slide_id, name, mpp, is_tutor in zip(
+            slides["slide_id"], slides["name"], slides["mpp"], tutors, strict=True
+        ):
+            bag = replace(read_embeddings(source.embeddings(name).read()), tuned_its_encoder=bool(is_tutor))
             yield f"{slide_id}.h5", FEATURE_WRITERS[format](slide_id, bag, mpp, provenance.recipe.tiling)
 
     return len(slides), files()

@@ -6,7 +6,7 @@ from raygleason.encoders.weights import Weights, fetch_weights
 from raygleason.errors import InputError
 from raygleason.features.recipe import Recipe
 from raygleason.flows.grading import grade
-from raygleason.flows.inheriting import with_fixed
+from raygleason.flows.inheriting import require_no_other_embeddings, with_fixed
 from raygleason.flows.inspecting import holds_features, inspect_features, inspect_slides
 from raygleason.flows.preparing import prepare
 from raygleason.models.card import CARD, EXTRACTOR, ModelCard
@@ -40,6 +40,7 @@ def predict(
 
     if holds_features(source):
         features, slides = inspect_features(source, labels, settings), None
+        require_no_other_embeddings(folder, features.run)
     elif card.recipe:
         slides, weights = inspect_slides(source, labels, settings), _weights(card.recipe, settings, home)
     else:

@@ -1,7 +1,5 @@
 """`raygleason reproduce`."""
 
-import pandas as pd
-
 from raygleason.cluster.session import Session
 from raygleason.errors import InputError
 from raygleason.flows.inheriting import training_config
@@ -53,16 +51,13 @@ def reproduce(
             require_trainable(slides.roster, settings)
 
     with folder.claim("training"), Session(address, settings.cluster) as session:
-        rows: pd.DataFrame
         if slides and table == "table2":
             second = inspect_slides(test_slides, test_labels, settings) if test_slides else None
             rows, roster = backbone_table(slides, second, folder, settings, session), slides.roster
         else:
             if slides:
                 features, settings = prepare(slides, folder, settings, session)
-            rows, roster = (
-                grader_table(GRADER_ROWS[table], features, folder / table, settings, session),
-                features.roster,
-            )
+            rows = grader_table(GRADER_ROWS[table], features, folder / table, settings, session)
+            roster = features.roster
         folder.write_table(table, rows, csv=True)
         return TableResult(roster.table(), folder.root.uri, rows)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raygleason.cohort.folds import linked_groups
 from raygleason.cohort.tasks import Task
 from raygleason.config import Config
 from raygleason.evaluation.metrics import interval, point_metrics, predicted_classes, resampled_metrics
@@ -27,7 +28,7 @@ def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
 def summarise(scored: pd.DataFrame, baselines: dict[str, np.ndarray], task: Task, config: Config) -> dict[str, Any]:
     """`scored` has a label in every row, and each baseline has a row of probabilities for each of its rows."""
     has_patients = bool(scored["patient_id"].notna().any())
-    groups = pd.factorize(scored["patient_id"].fillna("\0" + scored["slide_id"]))[0]
+    groups = linked_groups(scored["patient_id"])
     labels, probabilities = _arrays(scored, task)
 
     def with_intervals(labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> tuple[dict, dict]:

@@ -18,6 +18,7 @@ class Bag:
     unit: str = "px"
     encoder: str | None = None
     slide_fingerprint: str | None = None
+    tuned_its_encoder: bool = False
 
     def __len__(self) -> int:
         return len(self.features)

@@ -26,7 +26,9 @@ def read_hdf5(content: bytes) -> Bag:
             float(size) if size else None,
             "µm" if is_stamp else "px",
             (encoder.decode() if isinstance(encoder, bytes) else str(encoder)) if encoder else None,
-            file.attrs.get("slide_fingerprint"),  # in our own exports
+            # Our own exports carry these two.
+            file.attrs.get("slide_fingerprint"),
+            bool(file.attrs.get("tuned_its_encoder")),
         )
 
 

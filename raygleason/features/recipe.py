@@ -40,5 +40,6 @@ class Tutors(Settings):
 class Provenance(Settings):
     """Kept beside the embeddings."""
 
+    config: Config
     recipe: Recipe
     tutors: Tutors = Tutors()

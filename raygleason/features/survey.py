@@ -25,6 +25,7 @@ class Summary:
     has_coordinates: bool
     encoder: str | None
     fingerprints: tuple[str, ...]
+    tuned_its_encoder: bool
 
     @property
     def width(self) -> int:
@@ -42,7 +43,8 @@ def survey(files: list[FeatureFile], max_patches: int, seed: int) -> tuple[dict[
         count = max(1, SAMPLE_VALUES // (len(files) * bag.features.shape[1]))
         sample = bag.features[slide_rng(seed, fingerprint).permutation(len(bag))[:count]]
         fingerprints = tuple(filter(None, (bag.slide_fingerprint, fingerprint)))
-        return Summary(file, len(bag), bag.pooled(), sample, bag.xy is not None, bag.encoder, fingerprints)
+        facts = bag.xy is not None, bag.encoder, fingerprints, bag.tuned_its_encoder
+        return Summary(file, len(bag), bag.pooled(), sample, *facts)
 
     with ThreadPoolExecutor(THREADS) as pool:
         results = dict(zip((file.slide_id for file in files), pool.map(summarise, files), strict=True))

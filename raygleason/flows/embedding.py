@@ -49,8 +49,9 @@ def embed_slides(
     tasks = {
         e.slide_id: slide_task(slides, e, scale_key(e, config), config.seed, recipe.content) for e in roster.usable
     }
+    earlier = (folder / "slides.parquet").read() if (folder / "slides.parquet").exists() else None
     done = _finished(folder, tasks)
-    folder.set_provenance(Provenance(recipe=recipe, tutors=tutors))
+    folder.set_provenance(Provenance(config=config, recipe=recipe, tutors=tutors))
     for slide_id, facts in done.items():
         _record(roster.entries[slide_id], Parcel(tasks.pop(slide_id), facts=facts))
     if done:
@@ -62,7 +63,11 @@ def embed_slides(
                 show(count)
     if done.keys() != {entry.slide_id for entry in roster.usable}:
         folder.retire_results()
-    folder.write_table("slides", roster.table())
+    if earlier and (folder / "predictions.parquet").exists():
+        # The results still stand, and their table also has the grades and the explanations.
+        (folder / "slides.parquet").write(earlier)
+    else:
+        folder.write_table("slides", roster.table())
 
 
 def largest_first(tasks: dict[str, SlideTask], folder: RunFolder, session: Session) -> dict[str, SlideTask]:
@@ -80,10 +85,8 @@ def _embed(
     if len(tasks) == 1 and not session.has_ray:
         # Starting Ray would take longer than the slide. A child reads it while this process loads the encoder.
         (folder / "work/tries").remove()
-        [task], worker = (
-            tasks.values(),
-            Worker(threads=config.cluster.cpus or cpu_count(), has_gpu=config.cluster.gpus != 0),
-        )
+        [task] = tasks.values()
+        worker = Worker(threads=min(config.cluster.cpus or cpu_count(), cpu_count()), has_gpu=config.cluster.gpus != 0)
         loaded = functools.cache(partial(encoder, worker))
         [parcel] = isolated_map(reader(worker), [task], meanwhile=loaded)
         yield loaded()(parcel or Parcel(task, SlideError(CRASHED)))
@@ -101,6 +104,8 @@ def _finished(folder: RunFolder, tasks: dict[str, SlideTask]) -> dict[str, dict[
     wanted = {folder.embeddings(task.name).name: slide_id for slide_id, task in tasks.items()}
     shelf, current = folder / "work/shelf", folder / "embeddings"
     moves = [(file, shelf) for file in current.files() if file.suffix == ".parquet" and file.name not in wanted]
+    if moves:
+        say(f"Embeddings of other slides or settings ({len(moves):,}) are kept in {shelf} until they are needed.")
     moves += [(file, current) for file in shelf.files() if file.name in wanted]
     if moves:
         folder.retire_results()

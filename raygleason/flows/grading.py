@@ -1,6 +1,6 @@
 """New slides' features to grades, with a saved model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 
 from raygleason.cluster.session import Session, Stage
 from raygleason.cluster.sizing import cpu_pool
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.tasks import PRESUMES_SEVEN, TASKS
 from raygleason.config import Config
-from raygleason.console import progress, some
+from raygleason.console import progress, say, some
 from raygleason.errors import InputError
 from raygleason.evaluation.summary import summarise, with_grades
 from raygleason.features.survey import Summary
@@ -26,7 +26,6 @@ from raygleason.storage import Location, digest
 
 # Fewer slides than this are graded sooner than a pool of actors would start.
 POOL_WORTHY_SLIDES = 200
-PRESUMES_SEVEN = "This model presumes a Gleason score of 7: it calls any slide 3+4 or 4+3, even a benign one."
 
 
 def grade(
@@ -36,8 +35,11 @@ def grade(
     roster.require_usable()
     _require_fit(features, features.survey(card.max_patches, card.seed), card)
     if card.task == "gs7":
-        roster.note(PRESUMES_SEVEN)
-    folder.retire_results()
+        say(" ".join(PRESUMES_SEVEN))
+    folds = [file.read() for file in card.fold_files(home)]
+    key = digest(card, folds[0], [(e.slide_id, e.fingerprints, e.patient_id, e.site, e.grade) for e in roster.usable])
+    if folder.record().get("experiment") != key:
+        folder.retire_results()
     folder.set_config(config)
 
     entries, pictures = roster.usable, features.pictures()
@@ -49,7 +51,7 @@ def grade(
     }
     graded = {}
     with folder.timed("grade"), progress("Grading slides", len(tasks)) as show:
-        for each in _graded(tasks, card, home, folder, session):
+        for each in _graded(tasks, partial(Grader, card, folds), folder, session):
             graded[each.slide_id] = each
             show(len(graded))
 
@@ -74,13 +76,12 @@ def grade(
             roster.note(f"No new slide has a label among {', '.join(task.classes)}, so there are no metrics.")
     evidence = pd.concat([each.evidence for each in results], ignore_index=True)
     save_grades(folder, features, predictions, evidence, explanations, metrics, task)
-    folder.update(encoder=card.encoder, width=card.width, model_folds=card.folds)
+    folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
 
 
 def _graded(
-    tasks: dict[str, GradingTask], card: ModelCard, home: Location, folder: RunFolder, session: Session
+    tasks: dict[str, GradingTask], grader: Callable[[Worker], Grader], folder: RunFolder, session: Session
 ) -> Iterator[Graded]:
-    grader = partial(Grader, card, [file.read() for file in card.fold_files(home)])
     if len(tasks) < POOL_WORTHY_SLIDES:
         return map(grader(Worker()), tasks.values())
     session.require_visible([folder / RUN_MARKER, next(iter(tasks.values())).file.location])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+from raygleason.cohort.tasks import TASKS
 from raygleason.config import Config
 from raygleason.errors import InputError
 from raygleason.features.files import FOREIGN_READERS, FeatureFile, find_features
@@ -11,7 +12,7 @@ from raygleason.features.survey import Summary, survey
 from raygleason.isolation import isolated_map
 from raygleason.listing import find_files
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.roster import Roster
+from raygleason.runs.roster import BENIGN, NO_LABEL, Roster
 from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide
 from raygleason.slides.probe import Probe, probe
 from raygleason.stages.reading import CRASHED
@@ -79,10 +80,14 @@ def inspect_slides(source: PathLike, labels: PathLike | None, config: Config) ->
 
 
 def source_run(source: PathLike) -> RunFolder | None:
-    """The run folder that this is, or whose embeddings folder this is."""
+    """The run folder that holds the embeddings of this run, or whose embeddings folder this is."""
     location = Location.of(source)
     folder = RunFolder(location.parent if location.name == "embeddings" else location)
-    return folder if location.is_folder() and folder.provenance() else None
+    if not location.is_folder():
+        return None
+    if elsewhere := folder.record().get("embeddings_in"):
+        folder = RunFolder(Location.of(elsewhere))
+    return folder if folder.provenance() else None
 
 
 def inspect_features(source: PathLike, labels: PathLike | None, config: Config) -> Features:
@@ -93,6 +98,9 @@ def inspect_features(source: PathLike, labels: PathLike | None, config: Config) 
         files = {file.slide_id: file for file in find_features(source)}
         features = Features(Roster.of(files), files)
     features.roster.identify(labels, config)
+    for entry in features.roster.entries.values():
+        if entry.grade and entry.reason in (NO_LABEL, BENIGN) and (entry.grade.group or TASKS[config.task].uses_benign):
+            entry.reason = "It was not embedded, since the first run had no use for it. Run embed, then train again."
     return features
 
 

@@ -88,9 +88,9 @@ def backbone_table(
     if not config.finetune.epochs:
         raise InputError("Table 2 is about tuning. Set finetune.epochs to 1 or more.")
     chosen = tuning_slides(slides.roster.usable, config)
-    if not chosen["validate"].any():
-        raise InputError("Table 2 needs a patient to hold out, so two with 3+3 or two with 4+4. Add some.")
     learn, tests = split_patches(slides, chosen, folder, config, session)
+    if not tests["validation"]:
+        raise InputError("Table 2 needs a readable patient to hold out, so two with 3+3 or two with 4+4. Add some.")
     if second:
         pure = cohort_table(second.roster.usable, config).query("pattern in (3, 4)")
         unseen = pure[

@@ -9,6 +9,7 @@ from raygleason.cohort.tasks import Task
 from raygleason.evaluation.summary import by_patient
 from raygleason.flows.inspecting import Features
 from raygleason.runs.folder import RunFolder
+from raygleason.storage import Location
 
 SHOWN_PICTURES = ("overview.jpg", "mask.jpg", "blue-ratio.jpg")
 
@@ -22,7 +23,8 @@ def save_grades(
     metrics: dict[str, Any] | None,
     task: Task,
 ) -> None:
-    if features.run and features.run != folder:
+    elsewhere = features.run.root.uri if features.run and features.run != folder else None
+    if elsewhere:
         _copy_pictures(features, folder)
     slides = features.roster.table()
     folder.write_table("slides", slides.assign(explanations=slides["slide_id"].map(explanations).astype("string")))
@@ -31,7 +33,6 @@ def save_grades(
     if predictions["patient_id"].notna().any():
         folder.write_table("patients", by_patient(predictions, task), csv=True)
     folder.write_table("evidence", evidence)
-    elsewhere = features.run.root.uri if features.run and features.run != folder else None
     folder.update(notes=features.roster.notes, embedded=bool(features.run), embeddings_in=elsewhere)
     if metrics:
         (folder / "metrics.json").write_json(metrics)
@@ -39,10 +40,12 @@ def save_grades(
 
 def _copy_pictures(features: Features, folder: RunFolder) -> None:
     """The report must open without the run that made the embeddings."""
-    pairs = [
-        (each / name, folder.pictures(each.name) / name)
-        for each in features.pictures().values()
-        for name in SHOWN_PICTURES
-    ]
+
+    def copy(source: Location) -> None:
+        for name in SHOWN_PICTURES:
+            target = folder.pictures(source.name) / name
+            if not target.exists() and (source / name).exists():
+                target.write((source / name).read())
+
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda pair: pair[1].exists() or not pair[0].exists() or pair[1].write(pair[0].read()), pairs))
+        list(pool.map(copy, features.pictures().values()))

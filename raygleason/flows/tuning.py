@@ -16,7 +16,7 @@ from raygleason.flows.embedding import largest_first, scale_key, slide_task
 from raygleason.flows.inspecting import Slides
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.plan import tuning_slides, tutors_of
-from raygleason.slides.patch_file import PatchFile
+from raygleason.slides.patch_file import count_patches
 from raygleason.stages.reading import SlideReader
 from raygleason.stages.tuning import PatternSlides, TuningJob
 from raygleason.storage import Location
@@ -82,7 +82,7 @@ def run_tuning(jobs: Sequence[TuningJob], session: Session) -> None:
     if not (left := [job for job in jobs if not job.is_done()]):
         return
     folder, epochs = jobs[0].folder, jobs[0].config.finetune.epochs
-    patches = sum(len(PatchFile(file)) for file, _ in jobs[0].learn)
+    patches = sum(count_patches(file) for file, _ in jobs[0].learn)
     nodes = session.nodes()
     gpus = min(sum(node.gpus for node in nodes), len(left)) if session.limits.gpus != 0 else 0
     rate = gpus * GPU_RATE or CORE_RATE * sum(sorted(node.cpus for node in nodes)[-len(left) :])

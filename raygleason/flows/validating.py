@@ -1,6 +1,7 @@
 """Cross-validation: plan the folds, run them, and save what they found."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ BYTES_PER_NODE_FEATURE, BYTES_PER_NODE = 10, 200
 def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]], session: Session) -> None:
     """Several runs may differ in graph, model and training. They share the slides and the folds."""
     (folder, config), roster, provenance = runs[0], features.roster, features.provenance
+    if provenance and provenance.recipe.encoder.tuned_sha256 and not provenance.tutors.slides:
+        raise InputError("These embeddings come from a model's tuned extractor, whose patients are unknown. Use embed.")
     roster.skip_ungraded(config)
     roster.require_usable()
     summaries = features.survey(config.selection.max_patches, config.seed)
@@ -37,7 +40,8 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
     bare = [slide_id for slide_id, summary in summaries.items() if not summary.has_coordinates]
     if bare and any(each.graph.edges == "spatial" for _, each in runs):
         raise InputError(f"Spatial edges need coordinates, and {some(bare)} have none. Use --set graph.edges=knn.")
-    plan = plan_folds(roster.usable, provenance.tutors if provenance else Tutors(), config)
+    marked = Tutors(slides=[slide_id for slide_id, summary in summaries.items() if summary.tuned_its_encoder])
+    plan = plan_folds(roster.usable, provenance.tutors if provenance else marked, config)
     if len(copies := plan["slide_id"][plan["fingerprint"].duplicated(keep=False)]):
         roster.note(f"Files that are copies of each other share a fold: {some(copies)}.")
     ordered = [summaries[slide_id] for slide_id in plan["slide_id"]]
@@ -106,7 +110,7 @@ def _save_model(experiment: Experiment, features: Features, encoder: str | None)
     fingerprints = {fingerprint for summary in summaries for fingerprint in summary.fingerprints}
     if provenance:
         # The extractor's slides, and their features too, must be known again in an external validation.
-        tutors = [each for each in experiment.summaries if each.file.slide_id in set(provenance.tutors.slides)]
+        tutors = compress(experiment.summaries, experiment.plan["slide_id"].isin(provenance.tutors.slides))
         fingerprints |= {*provenance.tutors.fingerprints, *(mark for each in tutors for mark in each.fingerprints)}
     card = ModelCard(
         task=config.task,

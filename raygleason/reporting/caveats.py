@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from raygleason.cohort.tasks import PRESUMES_SEVEN
 from raygleason.reporting.contents import Contents
 
 
@@ -21,7 +22,7 @@ def caveats(run: Contents) -> Iterator[tuple[str, str]]:
     if run.predictions is None:
         return
     if run.task.name == "gs7":
-        yield "This model presumes a Gleason score of 7.", "It calls any slide 3+4 or 4+3, even a benign one."
+        yield PRESUMES_SEVEN
     if run.is_prediction:
         total = len(run.predictions)
         if seen := run.predictions["seen_in_training"].sum():

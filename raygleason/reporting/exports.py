@@ -48,7 +48,7 @@ def trident_hdf5(slide_id: str, bag: Bag, mpp: float, tiling: Tiling) -> bytes:
             target_magnification=MPP_AT_POWER_1 / tiling.mpp,
             overlap=0,
         )
-        file.attrs["slide_fingerprint"] = bag.slide_fingerprint
+        _mark_origin(file, bag)
     return content.getvalue()
 
 
@@ -57,6 +57,12 @@ def stamp_hdf5(slide_id: str, bag: Bag, mpp: float, tiling: Tiling) -> bytes:
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
         file["feats"], file["coords"] = bag.features, (bag.xy * mpp).astype(np.float32)
-        file.attrs.update(extractor=bag.encoder, feat_type="tile", slide_fingerprint=bag.slide_fingerprint)
+        file.attrs.update(extractor=bag.encoder, feat_type="tile")
+        _mark_origin(file, bag)
         file.attrs.update(unit="um", tile_size_um=bag.size * mpp, tile_size_px=tiling.size)
     return content.getvalue()
+
+
+def _mark_origin(file: h5py.File, bag: Bag) -> None:
+    """So that our rules against leaks still hold when these files come back."""
+    file.attrs.update(slide_fingerprint=bag.slide_fingerprint, tuned_its_encoder=bag.tuned_its_encoder)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from raygleason.config import Config
+from raygleason.console import say
 from raygleason.errors import InputError
 from raygleason.features.recipe import Provenance
 from raygleason.listing import RUN_MARKER, RUN_SUBFOLDERS
@@ -85,10 +87,10 @@ class RunFolder:
         return load_config((self / "config.yaml").uri)
 
     def set_config(self, config: Config) -> None:
-        file, text = self / "config.yaml", dump_config(config)
-        if file.exists() and file.read() != text.encode():
+        # The size of the cluster changes no result.
+        if (self / "config.yaml").exists() and self.config().model_copy(update={"cluster": config.cluster}) != config:
             self.retire_results()
-        file.write(text)
+        (self / "config.yaml").write(dump_config(config))
 
     def provenance(self) -> Provenance | None:
         file = self / "embeddings/_provenance.json"
@@ -99,14 +101,19 @@ class RunFolder:
         (self / "embeddings/_provenance.json").write(provenance.model_dump_json(indent=1))
 
     def retire_results(self) -> None:
-        """Results that no longer match the folder's config or slides are moved aside, in place of the last such."""
-        present = [name for name in RESULTS if (self / name).exists()]
-        if "metrics.json" in present:
-            (self / "work/previous").remove()
+        """Results that no longer match the folder's settings or slides are moved aside, never deleted."""
+        if not (present := [name for name in RESULTS if (self / name).exists()]):
+            return
+        target = next(place for number in itertools.count(1) if not (place := self / f"previous/{number}").exists())
+        say(f"The earlier results do not match this command, and were moved to {target}.")
+        if (self / "config.yaml").exists():
+            (target / "config.yaml").write((self / "config.yaml").read())
         for name in present:
             for file in (self / name).files(recursive=True) if (self / name).is_folder() else [self / name]:
-                file.move(self / f"work/previous{file.uri.removeprefix(self.root.uri)}")
+                file.move(target / file.uri.removeprefix(f"{self.root.uri}/"))
             (self / name).remove()
+        stale = ("experiment", "encoder", "width")
+        (self / RUN_MARKER).write_json({key: value for key, value in self.record().items() if key not in stale})
 
     def read_table(self, name: str) -> "pd.DataFrame":
         import pandas as pd  # workers never read tables, and start faster without it

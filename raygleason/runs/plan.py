@@ -15,11 +15,11 @@ from raygleason.runs.roster import Entry
 def cohort_table(entries: list[Entry], config: Config) -> pd.DataFrame:
     """The graded slides. A `group` is a patient, joined with anyone who has a copy of one of his slides."""
     task = TASKS[config.task]
-    rows = [
-        (e.slide_id, e.patient_id, e.site, next(iter(e.fingerprints), None), *facts)
-        for e in entries
-        if e.grade and (facts := (task.label(e.grade), e.grade.rank, e.grade.severity, e.grade.pure_pattern or 0))
-    ]
+    rows = []
+    for entry in entries:
+        if grade := entry.grade:
+            identity = entry.slide_id, entry.patient_id, entry.site, next(iter(entry.fingerprints), None)
+            rows.append((*identity, task.label(grade), grade.rank, grade.severity, grade.pure_pattern or 0))
     if not rows:
         raise InputError("No usable slide has a grade. Check that the table's ids are the files' names.")
     columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "rank", "severity", "pattern"]

@@ -17,6 +17,7 @@ from raygleason.storage import Location, PathLike
 
 COLUMN_TYPES = dict.fromkeys(("tissue_patches", "selected_patches", "damaged_tiles"), "int64") | {"mpp": "float64"}
 NO_LABEL = "It has no grade in the label table."
+BENIGN = "It is benign, and this task grades cancers."
 
 
 @dataclass
@@ -105,7 +106,7 @@ class Roster:
                     "skipped", "It is normal tissue, so the tumour's grade is not its own." if normal else NO_LABEL
                 )
             elif entry.grade.group == 0 and not TASKS[config.task].uses_benign:
-                entry.set_aside("skipped", f"It is benign, and the task {config.task} grades cancers.")
+                entry.set_aside("skipped", BENIGN)
 
     def require_usable(self) -> None:
         if not self.usable:

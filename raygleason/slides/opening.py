@@ -57,6 +57,8 @@ def open_slide(file: SlideFile, staging_gb: float | None = None) -> Iterator[Sli
     except FileNotFoundError as error:
         raise SlideError("It was moved or deleted after the command began. Put it back, and run again.") from error
     except Exception as error:  # decoders raise every kind of error on a broken file
+        if isinstance(error, OSError) and not file.location.is_local:
+            raise SlideError(f"Reading it from storage failed ({error}). Check the network, and run again.") from error
         raise SlideError(
             f"It cannot be read as a slide ({str(error) or type(error).__name__}). "
             "The file may be cut short or damaged: copy or download it again."

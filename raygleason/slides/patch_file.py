@@ -23,6 +23,12 @@ def write_patch_file(location: Location, jpegs: Iterable[bytes], xy: np.ndarray,
     location.write(memoryview(sink.getvalue()))
 
 
+def count_patches(location: Location) -> int:
+    """Without fetching any pixels."""
+    with location.open() as source:
+        return len(pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=[0])).read_all())
+
+
 class PatchFile:
     """A local file is mapped, not loaded."""
 

@@ -15,6 +15,7 @@ from raygleason.slides.tiling import Grid, cell_means, resized
 from raygleason.slides.tissue import MASK_MPP, Masks, find_tissue, require_brightfield
 
 MIN_MASK_PIXELS_PER_PATCH = 4
+SCREEN_SHRINK = 4
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,11 @@ def choose_patches(slide: Slide, slide_id: str, mpp: float, config: Config, thre
             exact_scores[indices] = scores
         return scores
 
-    chosen = select(len(cells), score, selection, slide_rng(config.seed, slide_id))
+    def screen(indices: np.ndarray) -> np.ndarray:
+        return _scores(slide, grid, cells[indices], tiling.size, SCREEN_SHRINK, threads)
+
+    can_screen = shrink == 1 and _cheapest_level(slide, grid, tiling.size, SCREEN_SHRINK) > grid.level
+    chosen = select(len(cells), score, selection, slide_rng(config.seed, slide_id), screen if can_screen else None)
     pixels = np.empty((len(chosen), tiling.size, tiling.size, 3), np.uint8)
 
     def keep(index: int, region: Region) -> None:
@@ -81,13 +86,17 @@ def choose_patches(slide: Slide, slide_id: str, mpp: float, config: Config, thre
 
 def _scores(slide: Slide, grid: Grid, cells: np.ndarray, size: int, shrink: int, threads: int) -> np.ndarray:
     """Blue ratios of the patches shrunk `shrink` times, from the cheapest level that allows it."""
-    level = slide.coarsest_level(grid.base_side / size * shrink * 1.2) if shrink > 1 else grid.level
+    level = _cheapest_level(slide, grid, size, shrink)
     scores = _level_scores(slide, grid, level, cells, size // shrink, threads)
     # One coarse tile covers many patches, which may themselves be sound.
     if level != grid.level and slide.forget_damage(level):
         unscored = np.isnan(scores)
         scores[unscored] = _level_scores(slide, grid, grid.level, cells[unscored], size // shrink, threads)
     return scores
+
+
+def _cheapest_level(slide: Slide, grid: Grid, size: int, shrink: int) -> int:
+    return slide.coarsest_level(grid.base_side / size * shrink * 1.2) if shrink > 1 else grid.level
 
 
 def _level_scores(slide: Slide, grid: Grid, level: int, cells: np.ndarray, size: int, threads: int) -> np.ndarray:

@@ -20,7 +20,7 @@ def explain(slide_id: str, bag: Bag, assessed: Assessment, source: Location | No
     if bag.xy is None:
         return table
     size = bag.size or _grid_step(bag.xy)
-    if source and (source / "patches.arrow").exists():
+    if source and (source / "patches.arrow").exists() and (source / "overview.jpg").exists():
         patches = PatchFile(source / "patches.arrow")
         canvas = Canvas(simplejpeg.decode_jpeg((source / "overview.jpg").read()), patches.overview_scale)
         rows = telling_rows(evidence)

@@ -57,6 +57,10 @@ def test_nobody_whom_the_extractor_learned_from_is_ever_scored(graded, tmp_path)
     later = raygleason.train(out, graded[1], tmp_path / "later", config="default", task="low-high", overrides=QUICK)
     assert list(later.predictions["slide_id"]) == list(scored["slide_id"])
 
+    raygleason.export(out, "stamp", tmp_path / "exported")
+    back = raygleason.train(tmp_path / "exported", graded[1], tmp_path / "back", task="low-high", overrides=QUICK)
+    assert list(back.predictions["slide_id"]) == list(scored["slide_id"])
+
     model = shutil.copytree(later.model, tmp_path / "model")
     tuned = pd.read_parquet(out / "embeddings").query(f"slide_id == '{tutors['slides'][0]}'")
     shutil.rmtree(out)

@@ -47,6 +47,12 @@ def test_the_same_command_again_redoes_nothing(cohort, finished, tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(out / "predictions.parquet"), finished.predictions)
 
 
+def test_embedding_again_leaves_a_finished_run_whole(cohort, finished, tmp_path):
+    out = shutil.copytree(finished.out, tmp_path / "out")
+    raygleason.embed(cohort[0], out, overrides=QUICK | {"cluster.cpus": 1})
+    assert (out / "metrics.json").exists() and pd.read_parquet(out / "slides.parquet").equals(finished.slides)
+
+
 def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finished, tmp_path, running_ray):
     slides, out = shutil.copytree(cohort[0], tmp_path / "slides"), shutil.copytree(finished.out, tmp_path / "out")
     replaced, cut, removed, *_ = sorted(slides.iterdir())
@@ -63,7 +69,7 @@ def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finish
     assert list(result.failed["slide_id"]) == [cut.stem, "speck"] and "tissue" in result.failed["reason"].iloc[1]
     assert len(stamps(out).items() & before.items()) == 15 and len(stamps(out)) == 16
     assert set(result.embeddings()["slide_id"]) == set(result.slides.query("status == 'ok'")["slide_id"])
-    assert not (out / "metrics.json").exists() and (out / "work/previous/model/model.json").exists()
+    assert not (out / "metrics.json").exists() and (out / "previous/1/model/model.json").exists()
 
     coarser = raygleason.embed(replaced, out, overrides=QUICK | {"tiling.mpp": 1.0}).embeddings()
     assert set(coarser["size"]) == {128} and set(coarser["slide_id"]) == {replaced.stem}

@@ -38,8 +38,8 @@ def test_exhaustive_selection_lies_in_the_true_top_tenth(count, seed):
 def test_sampled_selection_is_nearly_a_sample_of_the_top_tenth(seed):
     ranks = choose(42_000, seed, **TENTH).ranks
     assert len(ranks) == 1000
-    assert (ranks < 4200).mean() >= 0.9
-    assert np.histogram(ranks, 5, (0, 4200))[0].min() > 100
+    assert (ranks < 4200).mean() >= 0.95
+    assert np.histogram(ranks, 4, (0, 4200))[0].min() > 125
 
 
 def test_sampled_selection_has_95_percent_in_the_top_tenth():
@@ -92,3 +92,18 @@ def test_cell_means_are_the_means_of_the_cells(side, seed):
     mask = np.random.default_rng(seed).random((3 * side, 4 * side)) < 0.5
     cells = np.array([(column, row) for row in range(3) for column in range(4)])
     assert np.allclose(cell_means(mask, cells, side), mask.reshape(3, side, 4, side).mean(axis=(1, 3)).ravel())
+
+
+@pytest.mark.parametrize(("noise", "most_scored"), [(0.1, 2500), (0.7, 8000), (100, 10_500)])
+def test_a_screen_saves_work_where_it_is_good_and_costs_no_accuracy_where_it_is_not(noise, most_scored):
+    rng, scored = np.random.default_rng(0), []
+    truth = rng.normal(size=42_000)
+    estimate = truth + noise * rng.normal(size=len(truth))
+
+    def score(indices):
+        scored.extend(indices)
+        return truth[indices]
+
+    chosen = select(len(truth), score, Selection(top_fraction=0.1), rng, estimate.__getitem__)
+    assert len(chosen) == 1000 and len(scored) <= most_scored
+    assert (truth[chosen] >= np.quantile(truth, 0.9)).mean() >= 0.95
