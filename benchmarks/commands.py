@@ -47,7 +47,7 @@ def scaling(work: Path) -> None:
 
 
 def many_features(work: Path) -> None:
-    """Memory does not depend on the number of epochs, so one is run."""
+    """Memory follows the slides that a fold holds, so few folds, networks and epochs are run."""
     folder, rng = work / "features-10000", np.random.default_rng(0)
     folder.mkdir(exist_ok=True)
     for number in range(10_000):
@@ -55,9 +55,10 @@ def many_features(work: Path) -> None:
             np.save(file, rng.random((256, 512), np.float32))
     grades = rng.choice(["3+3", "3+4", "4+3", "4+4"], 10_000)
     pd.DataFrame({"slide_id": range(10_000), "gleason": grades}).to_csv(folder / "labels.csv", index=False)
-    cost = raygleason("train", folder, "--labels", folder / "labels.csv", "--set", "train.epochs=1", out=work / "out")
+    short = [f"--set={setting}" for setting in ("cv.folds=4", "train.members=1", "train.epochs=1")]
+    cost = raygleason("train", folder, "--labels", folder / "labels.csv", *short, out=work / "out")
     seconds = json.loads((work / "out/run.json").read_text())["seconds"]["train"]
     show(
-        "train, 10,000 files of 256 x 512, one epoch",
+        "train, 10,000 files of 256 x 512",
         f"{cost.gigabytes:.1f} GB, {cost.seconds:.0f} s, {seconds:.0f} s in folds",
     )

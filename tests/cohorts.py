@@ -14,7 +14,7 @@ QUICK = {
     "tiling.mpp": 2.0,
     "tiling.size": 64,
     "cv.folds": 3,
-    "train.epochs": 10,
+    "train.epochs": 30,
     "train.members": 2,
     "cv.bootstrap": 100,
 }

@@ -1,5 +1,6 @@
 """What the cluster's nodes have, and what they can see."""
 
+import contextlib
 from collections.abc import Sequence
 
 import ray
@@ -15,6 +16,15 @@ from raygleason.storage import Location
 def working_nodes() -> list[Node]:
     alive = [(node["NodeID"], node["Resources"]) for node in ray.nodes() if node["Alive"]]
     return [Node(id, has["CPU"], has.get("GPU", 0), has.get("memory", 0)) for id, has in alive if has.get("CPU")]
+
+
+def settle() -> None:
+    """Wait until each node has answered or is known to be dead. Work placed on a dying node can hang the scheduler."""
+    ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
+    places = [NodeAffinitySchedulingStrategy(node.id, soft=False) for node in working_nodes()]
+    for place in places:
+        with contextlib.suppress(ray.exceptions.RayError):
+            ray.get(ping.options(scheduling_strategy=place).remote())
 
 
 def request_resources(cpus: int, gpus: int) -> None:

@@ -53,8 +53,10 @@ class Session(contextlib.ExitStack):
     def nodes(self) -> list[Node]:
         """The nodes that can work. A cluster that has none is asked to grow."""
         self._start()
-        from raygleason.cluster.nodes import request_resources, working_nodes
+        from raygleason.cluster.nodes import request_resources, settle, working_nodes
 
+        if not self.is_embedded:
+            settle()
         deadline = time.monotonic() + NODE_WAIT_SECONDS
         if not working_nodes():
             say("The cluster has no node with a CPU yet. Waiting for one.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from raygleason.config import ClusterSettings
 
+CREW_CORES = 4
 # A slide's decoding is bound by the interpreter past about this many threads.
-CREW_CORES = (4, 3, 2, 1)
 MAX_THREADS = 8
 
 
@@ -39,9 +39,9 @@ def embedding_pools(nodes: list[Node], slides: int, limits: ClusterSettings) -> 
         size = max(1, min(sum(free), int((sum(cores) - gpus * encoder_cpus) / reader_cpus), slides))
         return Pool(size, reader_cpus, min(threads, max(2, sum(cores) // size))), encoders
     # Either stage may be the slower, so a reader and an encoder share a crew of cores and each can use them all.
-    crew = next(size for size in CREW_CORES if all(count % size == 0 for count in cores))
-    size = min(sum(cores) // crew, slides)
-    pool = Pool(size, crew / 2, max(crew, min(min(cores), sum(cores) // size)))
+    crew = min(CREW_CORES, *cores)
+    size = min(sum(count // crew for count in cores), slides)
+    pool = Pool(size, crew / 2, min(*cores, math.ceil(sum(cores) / size)))
     return Pool(size, pool.cpus, min(pool.threads, MAX_THREADS)), pool
 
 

@@ -1,11 +1,12 @@
 """Independent jobs, shared out among the workers of one Ray Train run."""
 
-import uuid
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import ray
+from ray.util.placement_group import PlacementGroup, placement_group_table, remove_placement_group
 
 from raygleason.cluster.conductor import conduct
 from raygleason.cluster.nodes import this_worker
@@ -17,10 +18,19 @@ from raygleason.storage import Location
 
 def share_out(jobs: Sequence[Job], pool: Pool, home: Location, each_second: Callable[[], None]) -> None:
     """Ray Train's own retries would ask for the same workers again, so a failure comes back to be sized anew."""
-    list(conduct(partial(_run_trainer, {"jobs": ray.put(jobs), "threads": pool.threads}, pool, home), each_second))
+    # Ray Train frees a killed run's cores only where a dashboard is up, so we do. A token amount of memory tells its
+    # placement group from anyone else's.
+    mark = 1_000_000 + secrets.randbelow(1_000_000)
+    config = {"jobs": ray.put(jobs), "threads": pool.threads}
+    try:
+        list(conduct(partial(_run_trainer, config, pool, mark, home), each_second))
+    finally:
+        for group_id, group in placement_group_table().items():
+            if group["state"] != "REMOVED" and any(each.get("memory") == mark for each in group["bundles"].values()):
+                remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group_id)))
 
 
-def _run_trainer(config: dict[str, Any], pool: Pool, home: Location) -> Iterator[None]:
+def _run_trainer(config: dict[str, Any], pool: Pool, mark: int, home: Location) -> Iterator[None]:
     from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
 
     # TorchTrainer would open a process group on every interface, and folds share no gradient.
@@ -29,11 +39,11 @@ def _run_trainer(config: dict[str, Any], pool: Pool, home: Location) -> Iterator
     scaling = ScalingConfig(
         num_workers=pool.size,
         use_gpu=bool(pool.gpus),
-        resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
+        resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus, "memory": mark},
         placement_strategy="SPREAD",
     )
     run = RunConfig(
-        name=f"train-{uuid.uuid4().hex[:8]}",
+        name=f"train-{mark}",
         storage_path=home.path,
         storage_filesystem=home.filesystem,
         failure_config=FailureConfig(controller_failure_limit=0),  # type: ignore[call-arg]

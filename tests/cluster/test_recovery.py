@@ -36,7 +36,7 @@ def test_kills_change_nothing(seed, cohort, finished, tmp_path):
         driver = start()
         moments = {
             "embedding": (FINISHED["embedding"], rng.randint(1, 8)),
-            "training": ("work/folds/*/*/checkpoints/n*", 1),
+            "training": (rng.choice(["work/folds/*/*/checkpoints/n*", FINISHED["training"]]), 1),
         }
         for shift, (phase, (pattern, count)) in enumerate(moments.items()):
             victim = VICTIMS[(seed + shift) % 3]

@@ -33,6 +33,10 @@ def test_two_cores_hold_a_reader_and_an_encoder_that_can_each_use_both():
     assert embedding_pools([Node("a", 2)], 50, FREE) == (Pool(1, 1, 2), Pool(1, 1, 2))
 
 
+def test_an_odd_number_of_cores_is_used_without_an_encoder_for_each():
+    assert embedding_pools([Node("a", 11)], 50, FREE)[1] == Pool(2, 2, 6)
+
+
 def test_cpu_nodes_feed_gpu_nodes_and_folds_share_gpus():
     nodes = [Node("cpu", 32), Node("gpu", 8, gpus=2)]
     readers, encoders = embedding_pools(nodes, 449, FREE)

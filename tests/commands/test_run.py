@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import ray
 
 import raygleason
 from raygleason.slides.generated import draw_slide, write_slide
+from raygleason.stages.fold import FoldJob
+from tests.cluster.servers import wait_until
 from tests.cohorts import QUICK, SLIDE_SIZE, cli, options, stamps, write_features
 
 
@@ -120,3 +123,18 @@ def test_every_real_file_is_embedded_or_named_with_its_cause(data, tmp_path):
         "CMU-1-Small-Region",
     }
     assert len(slides) == 9 and (slides.query("status != 'ok'")["reason"].str.len() > 30).all()
+
+
+def test_an_interrupted_call_gives_the_callers_ray_its_cores_back(tmp_path, running_ray, monkeypatch):
+    def interrupt_once_training(job):
+        if not ray.available_resources().get("CPU"):
+            raise KeyboardInterrupt
+        return 0
+
+    monkeypatch.setattr(FoldJob, "steps_done", interrupt_once_training)
+    features, labels = write_features(tmp_path, {"3+4": 6, "4+3": 6})
+    with pytest.raises(KeyboardInterrupt):
+        raygleason.train(
+            features, labels, tmp_path / "out", overrides=QUICK | {"train.epochs": 9999, "cluster.gpus": 0}
+        )
+    assert wait_until(lambda: ray.available_resources().get("CPU") == 3, 30)
