@@ -91,6 +91,8 @@ def _network(model: ModelSettings) -> Iterator[str]:
         f"A network of {counted(model.layers, 'graph convolution layer')} of width {model.width}, followed by "
         f"{pooling if model.diffpool else 'a mean over patches'}, scored the graph."
     )
+    if model.diffpool and model.balance_clusters:
+        yield "A loss term kept all the clusters in use."
     if model.skip_weight:
         yield f"A ridge regression on the slide's pooled features gave {model.skip_weight * 100:g}% of the final score."
 
