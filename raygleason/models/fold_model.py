@@ -56,7 +56,8 @@ class FoldModel:
         return Assessment(
             self.calibration.probabilities(score)[0],
             self.calibration.log_odds(score + shift),
-            None if logits is None else logits[0].argmax(dim=1).numpy(),
+            # Assignments are soft, and the largest share is often the same cluster's for a whole slide.
+            None if logits is None else (logits[0] - logits[0].mean(dim=0)).argmax(dim=1).numpy(),
             graph.row_lengths.numpy() - 1,
         )
 
