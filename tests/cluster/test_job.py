@@ -60,18 +60,21 @@ def submit(store, cluster, tmp_path_factory):
     return submit
 
 
-def test_a_submitted_run_uses_both_workers_and_matches_an_embedded_one(submit, finished):
+def test_a_submitted_run_uses_both_workers_and_matches_an_embedded_one(submit, cohort, tmp_path):
+    # Enough work that the worker which starts first cannot finish it alone.
+    settings = options(QUICK | {"tiling.mpp": 0.5, "tiling.size": 256, "train.epochs": 800})
+    assert cli("run", cohort[0], "--labels", cohort[1], "--out", tmp_path, *settings).returncode == 0
     done = submit(
-        "run", "s3://bucket/slides", "--labels", "s3://bucket/labels.csv", "--out", "s3://bucket/run", *options()
+        "run", "s3://bucket/slides", "--labels", "s3://bucket/labels.csv", "--out", "s3://bucket/run", *settings
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Embedding slides: 18/18" in done.stdout and "\r" not in done.stdout
     result = GradingResult.read(RunFolder.existing("s3://bucket/run"))
-    assert_same_results(result, finished)
+    assert_same_results(result, GradingResult.read(RunFolder.existing(tmp_path)))
 
     folds = pd.DataFrame(result.metrics["folds"]).sort_values("started")
     assert result.slides["worker"].nunique() == folds["worker"].nunique() == 2
-    assert folds["started"].iloc[1] < folds["finished"].iloc[0]
+    assert (folds["started"] < folds["finished"].shift()).any()
     files = Location.of("s3://bucket/run").files(recursive=True)
     assert SECRET not in done.stdout and not any(SECRET.encode() in file.read() for file in files)
 

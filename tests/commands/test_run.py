@@ -82,7 +82,9 @@ def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finish
 
 def test_ten_folds_of_unequal_length_on_three_workers(tmp_path, running_ray):
     features, labels = write_features(tmp_path, {"3+4": 13, "4+3": 11, "4+4": 5}, slides_each=3)
-    result = raygleason.train(features, labels, tmp_path / "out", overrides=QUICK | {"cv.folds": 10, "cluster.gpus": 0})
+    result = raygleason.train(
+        features, labels, tmp_path / "out", overrides=QUICK | {"cv.folds": 10, "train.epochs": 100, "cluster.gpus": 0}
+    )
     folds = pd.DataFrame(result.metrics["folds"])
     assert len(folds) == 10 and folds["n_slides"].nunique() > 1 and result.metrics["auc"] > 0.9
     at_once = [((folds["started"] <= moment) & (moment < folds["finished"])).sum() for moment in folds["started"]]
