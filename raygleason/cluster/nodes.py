@@ -47,7 +47,7 @@ def require_visible(nodes: list[Node], locations: Sequence[Location]) -> None:
         return [Location(uri).info().size for uri in uris]
 
     uris = [location.uri for location in locations]
-    task = ray.remote(num_cpus=0)(look)
+    sizes, task = look(uris), ray.remote(num_cpus=0)(look)
     answers = [task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n.id, True)).remote(uris) for n in nodes]
     for node, answer in zip(nodes, answers, strict=True):
         try:
@@ -60,7 +60,7 @@ def require_visible(nodes: list[Node], locations: Sequence[Location]) -> None:
             raise InputError(
                 f"Node {node.id[:8]} cannot reach {uris[0]} or {uris[-1]}. Give the workers the store's credentials."
             ) from error
-        for uri, here, there in zip(uris, look(uris), seen, strict=True):
+        for uri, here, there in zip(uris, sizes, seen, strict=True):
             if here != there:
                 raise InputError(
                     f"Node {node.id[:8]} cannot see {uri}. Put the input and --out on storage that every node "

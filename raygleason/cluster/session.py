@@ -50,6 +50,10 @@ class Session(contextlib.ExitStack):
         """Whether a cluster is named or running, so that using it costs no start."""
         return bool(self.address) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
+    @property
+    def local_cpus(self) -> int:
+        return min(self.limits.cpus or cpu_count(), cpu_count())
+
     def nodes(self) -> list[Node]:
         """The nodes that can work. A cluster that has none is asked to grow."""
         self._start()
@@ -108,8 +112,8 @@ class Session(contextlib.ExitStack):
         quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
         if not self.has_ray or self.address == "local":
             self.is_embedded = True
-            cpus = min(self.limits.cpus or cpu_count(), cpu_count())
-            self.enter_context(embedded_ray(num_cpus=cpus, num_gpus=0 if self.limits.gpus == 0 else None, **quiet))
+            gpus = 0 if self.limits.gpus == 0 else None
+            self.enter_context(embedded_ray(num_cpus=self.local_cpus, num_gpus=gpus, **quiet))
             return
         import ray
 

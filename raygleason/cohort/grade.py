@@ -1,5 +1,7 @@
 """What a table says of one slide's cancer."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -32,3 +34,9 @@ class Grade:
         if self.patterns:
             return "{}+{}".format(*self.patterns)
         return {None: "7", 0: "benign"}.get(self.group, f"GG{self.group}")
+
+
+def count_grades(grades: Iterable[tuple[str, Grade]]) -> dict[str, int]:
+    """How many (owner, grade) pairs have each grade, lowest grade first."""
+    counts = Counter(grade for _, grade in grades)
+    return {str(grade): counts[grade] for grade in sorted(counts, key=lambda grade: (grade.rank, str(grade)))}

@@ -1,6 +1,5 @@
 """Read a label table and match its rows to slides."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +8,7 @@ from raygleason.cohort.barcodes import parse_barcode
 from raygleason.cohort.cells import as_text
 from raygleason.cohort.columns import GRADE_ROLES, find_columns, header_fit
 from raygleason.cohort.entries import Label, merge, name_rows, name_some, read_entries
-from raygleason.cohort.grade import Grade
+from raygleason.cohort.grade import count_grades
 from raygleason.cohort.ids import loosely, without_extension, without_folder
 from raygleason.cohort.notation import BARE_SEVEN
 from raygleason.cohort.tables import read_table
@@ -67,7 +66,7 @@ def _read_labels(content: bytes, named: LabelColumns, slide_ids: Sequence[str], 
     notes += _look_alike_patients(graded.values())
 
     grades = [(label.patient or key, label.grade) for key, label in graded.items() if label.grade]
-    return Labels(by_slide, without_slide, _count(set(grades)), _count(grades), has_patients, notes)
+    return Labels(by_slide, without_slide, count_grades(set(grades)), count_grades(grades), has_patients, notes)
 
 
 def _check_patients(graded: Iterable[Label]) -> None:
@@ -135,8 +134,3 @@ def _look_alike_patients(graded: Iterable[Label]) -> list[str]:
         spellings.setdefault(loosely(patient), []).append(patient)
     alike = [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
     return [f"These count as different patients: {name_some(alike)}. Spell one man's id one way."] if alike else []
-
-
-def _count(grades: Iterable[tuple[str, Grade]]) -> dict[str, int]:
-    counts = Counter(grade for _, grade in grades)
-    return {str(grade): counts[grade] for grade in sorted(counts, key=lambda grade: (grade.rank, str(grade)))}

@@ -45,7 +45,7 @@ def _geojson(folder: RunFolder) -> tuple[int, Iterator[tuple[str, bytes]]]:
 
 
 def _hdf5(folder: RunFolder, format: str) -> tuple[int, Iterator[tuple[str, bytes]]]:
-    source = RunFolder(Location.of(folder.record().get("embeddings_in") or folder.root.uri))
+    source = folder.embeddings_run()
     slides = folder.read_table("slides").dropna(subset="name")
     if not (provenance := source.provenance()) or not all(source.embeddings(name).exists() for name in slides["name"]):
         raise InputError(f"{source.root} does not hold this run's embeddings. Export from the --out of embed or run.")

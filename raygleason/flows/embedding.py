@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from loky import cpu_count
-
 from raygleason.cluster.session import Session, Stage
 from raygleason.cluster.sizing import Node, embedding_pools
 from raygleason.config import Config
@@ -30,25 +28,20 @@ from raygleason.storage import digest
 EMBEDDING_VERSION = 1
 
 
-def slide_task(slides: Slides, entry: Entry, *settings: object) -> SlideTask:
+def slide_task(slides: Slides, entry: Entry, config: Config, *settings: object) -> SlideTask:
     """The task's name is a key on the file and on the settings, so stale output is never mistaken for its own."""
     file = slides.files[entry.slide_id]
-    key = digest(EMBEDDING_VERSION, entry.slide_id, entry.fingerprints[0], file.size, file.modified, settings)
+    # A remote file that must be copied to be opened has no known scale yet.
+    scale = entry.mpp if entry.format else (entry.table_mpp, config.slides.mpp)
+    key = digest(EMBEDDING_VERSION, entry.slide_id, entry.fingerprints[0], file.size, file.modified, (scale, *settings))
     return SlideTask(file, file_name(entry.slide_id, key), entry.table_mpp, entry.fingerprints[0])
-
-
-def scale_key(entry: Entry, config: Config) -> object:
-    """A remote file that must be copied to be opened has no known scale yet."""
-    return entry.mpp if entry.format else (entry.table_mpp, config.slides.mpp)
 
 
 def embed_slides(
     slides: Slides, folder: RunFolder, config: Config, weights: Weights, tutors: Tutors, session: Session
 ) -> None:
     roster, recipe = slides.roster, Recipe.of(config, weights.id)
-    tasks = {
-        e.slide_id: slide_task(slides, e, scale_key(e, config), config.seed, recipe.content) for e in roster.usable
-    }
+    tasks = {e.slide_id: slide_task(slides, e, config, config.seed, recipe.content) for e in roster.usable}
     earlier = (folder / "slides.parquet").read() if (folder / "slides.parquet").exists() else None
     done = _finished(folder, tasks)
     folder.set_provenance(Provenance(config=config, recipe=recipe, tutors=tutors))
@@ -86,7 +79,7 @@ def _embed(
         # Starting Ray would take longer than the slide. A child reads it while this process loads the encoder.
         (folder / "work/tries").remove()
         [task] = tasks.values()
-        worker = Worker(threads=min(config.cluster.cpus or cpu_count(), cpu_count()), has_gpu=config.cluster.gpus != 0)
+        worker = Worker(threads=session.local_cpus, has_gpu=config.cluster.gpus != 0)
         loaded = functools.cache(partial(encoder, worker))
         [parcel] = isolated_map(reader(worker), [task], meanwhile=loaded)
         yield loaded()(parcel or Parcel(task, SlideError(CRASHED)))

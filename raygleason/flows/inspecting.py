@@ -85,8 +85,7 @@ def source_run(source: PathLike) -> RunFolder | None:
     folder = RunFolder(location.parent if location.name == "embeddings" else location)
     if not location.is_folder():
         return None
-    if elsewhere := folder.record().get("embeddings_in"):
-        folder = RunFolder(Location.of(elsewhere))
+    folder = folder.embeddings_run()
     return folder if folder.provenance() else None
 
 

@@ -9,11 +9,12 @@ from raygleason.cluster.session import Session, Stage
 from raygleason.cluster.sizing import cpu_pool
 from raygleason.config import Config
 from raygleason.console import progress, say
-from raygleason.encoders.weights import Weights
+from raygleason.encoders.weights import TUNED, Weights
 from raygleason.errors import InputError
 from raygleason.features.recipe import Tutors
-from raygleason.flows.embedding import largest_first, scale_key, slide_task
+from raygleason.flows.embedding import largest_first, slide_task
 from raygleason.flows.inspecting import Slides
+from raygleason.models.card import EXTRACTOR
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.plan import tuning_slides, tutors_of
 from raygleason.slides.patch_file import count_patches
@@ -33,7 +34,7 @@ def tune_extractor(
     job = TuningJob(folder, config, weights, *split_patches(slides, chosen, folder, config, session))
     run_tuning([job], session)
     tuned = job.tuned()
-    (folder / "extractor/extractor.safetensors").write((job.home / "tuned.safetensors").read())
+    (folder / f"extractor/{EXTRACTOR}").write(tuned.files[TUNED].data)
     (folder / "extractor/tuning.json").write_json(job.result())
     return tuned, tutors_of(chosen)
 
@@ -60,7 +61,7 @@ def cache_patches(
     config = config.model_copy(update={"selection": config.selection.model_copy(update={"max_patches": cap})})
     entries = [slides.roster.entries[slide_id] for slide_id in chosen["slide_id"]]
     settings = config.seed, config.tiling, config.selection
-    tasks = {entry.slide_id: slide_task(slides, entry, scale_key(entry, config), settings) for entry in entries}
+    tasks = {entry.slide_id: slide_task(slides, entry, config, settings) for entry in entries}
     files = {slide_id: folder / f"work/tuning-patches/{task.name}.arrow" for slide_id, task in tasks.items()}
     if missing := {slide_id: task for slide_id, task in tasks.items() if not files[slide_id].exists()}:
         reader = partial(SlideReader, folder, config, True)

@@ -92,6 +92,11 @@ class RunFolder:
             self.retire_results()
         (self / "config.yaml").write(dump_config(config))
 
+    def embeddings_run(self) -> "RunFolder":
+        """The run whose embeddings this one used, which may be itself."""
+        elsewhere = self.record().get("embeddings_in")
+        return RunFolder(Location.of(elsewhere)) if elsewhere else self
+
     def provenance(self) -> Provenance | None:
         file = self / "embeddings/_provenance.json"
         return Provenance.model_validate_json(file.read()) if file.exists() else None

@@ -1,13 +1,13 @@
 """Every slide that a command found, and what became of it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 import pandas as pd
 
 from raygleason.cohort.barcodes import parse_barcode
-from raygleason.cohort.grade import Grade
+from raygleason.cohort.grade import Grade, count_grades
 from raygleason.cohort.labels import MAX_TABLE_BYTES, Labels, read_labels
 from raygleason.cohort.tasks import TASKS
 from raygleason.config import Config
@@ -121,9 +121,7 @@ class Roster:
         return [f"{status.capitalize()}: {some(slides)}. {reason}" for (status, reason), slides in causes.items()]
 
     def count_grades(self, by_patient: bool) -> dict[str, int]:
-        graded = {((by_patient and e.patient_id) or e.slide_id, e.grade) for e in self.usable if e.grade}
-        counts = Counter(grade for _, grade in graded)
-        return {str(grade): counts[grade] for grade in sorted(counts, key=lambda grade: (grade.rank, str(grade)))}
+        return count_grades({((by_patient and e.patient_id) or e.slide_id, e.grade) for e in self.usable if e.grade})
 
     def table(self) -> pd.DataFrame:
         rows = [
