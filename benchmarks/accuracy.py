@@ -11,12 +11,12 @@ import pandas as pd
 
 from raygleason.cluster.session import Session
 from raygleason.cohort.tasks import TASKS
+from raygleason.config.loading import load_config
 from raygleason.evaluation.metrics import interval, point_metrics, resampled_metrics
-from raygleason.flows.inspecting import inspect_features
-from raygleason.flows.validating import cross_validate
+from raygleason.pipeline.cross_validate import cross_validate
+from raygleason.pipeline.inputs import inspect_features
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import load_config
-from raygleason.storage import Location
+from raygleason.storage.location import Location
 
 SEEDS = range(5)
 # These TCGA sites played no part in choosing the recipe.
@@ -32,17 +32,17 @@ ABLATIONS: dict[str, dict] = {
 
 def graded(arguments: argparse.Namespace, session: Session, task: str, seed: int, shuffle: bool) -> pd.DataFrame:
     """Every model's out-of-fold probabilities, on the same folds."""
-    config = load_config(None, [*arguments.set, f"seed={seed}"], task)
+    config = load_config(None, [*arguments.set, f"seed={seed}", f"task={task}"])
     features = inspect_features(arguments.features, arguments.labels, config)
     if shuffle:
-        grades = {entry.patient_id: entry.grade for entry in features.roster.usable}
+        grades = {record.patient_id: record.grade for record in features.manifest.usable}
         donors = dict(zip(grades, np.random.default_rng(seed).permutation(np.array(list(grades))), strict=True))
-        for entry in features.roster.usable:
-            entry.grade = grades[donors[entry.patient_id]]
+        for record in features.manifest.usable:
+            record.grade = grades[donors[record.patient_id]]
     variants = {"default": {"cv.baselines": not shuffle}}
     variants |= {} if shuffle else {name: changes | {"cv.baselines": False} for name, changes in ABLATIONS.items()}
-    home = Location.of(arguments.work / f"{task}-{seed}-{'shuffled' if shuffle else 'real'}")
-    runs = {name: (RunFolder(home / name), load_config(config, changes)) for name, changes in variants.items()}
+    directory = Location.of(arguments.work / f"{task}-{seed}-{'shuffled' if shuffle else 'real'}")
+    runs = {name: (RunFolder(directory / name), load_config(config, changes)) for name, changes in variants.items()}
     cross_validate(features, list(runs.values()), session)
 
     column = TASKS[task].probability_columns[1]

@@ -10,7 +10,7 @@ import torch
 from benchmarks.embedding import PAPER, cosine
 from benchmarks.measure import raygleason, show
 from benchmarks.slides import large_slides
-from raygleason.config import EncoderSettings
+from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.inference import Encoder
 from raygleason.encoders.weights import fetch_weights
 from raygleason.slides.generated import draw_slide

@@ -17,10 +17,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import normalize, to_tensor
 
-from raygleason.config import Config
+from raygleason.config.loading import load_config
+from raygleason.config.schema import Config
 from raygleason.encoders.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backbone
 from raygleason.encoders.weights import fetch_weights
-from raygleason.settings import load_config
 from raygleason.slides.reinhard import LOG_LMS_TO_LAB, MAX_GAIN, RGB_TO_LMS
 from raygleason.slides.selection import select, slide_rng
 from raygleason.slides.tiling import cell_means

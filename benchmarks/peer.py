@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks.embedding import cosine
 from benchmarks.measure import show
 from benchmarks.slides import large_slides
-from raygleason.config import EncoderSettings
+from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.inference import Encoder
 from raygleason.encoders.weights import fetch_weights
 from raygleason.slides.discovery import find_slides
-from raygleason.slides.opening import open_slide
+from raygleason.slides.readers.opening import open_slide
 from raygleason.slides.slide import Region
 from raygleason.slides.threads import visit_regions
 

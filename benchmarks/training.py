@@ -12,12 +12,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.nn import dense_diff_pool
 
 from benchmarks.measure import raygleason, show, versus
+from raygleason.config.loading import load_config
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.graph import Graph
 from raygleason.models.network import GraphNetwork
-from raygleason.models.stepper import Stepper
-from raygleason.settings import load_config
+from raygleason.models.trainer import Trainer
 
 GRAPHS, NODES, FEATURES, CLUSTERS = 20, 1000, 32, 200
 
@@ -55,7 +55,7 @@ def folds(work: Path) -> None:
 def _steps(nodes: np.ndarray, joined: np.ndarray) -> tuple[Callable[[], object], Callable[[], object]]:
     config, labels = load_config("paper-gs7"), np.arange(GRAPHS) % 2
     graphs = GraphSet(list(map(Graph.from_matrix, nodes, joined)))
-    stepper = Stepper(GraphNetwork(FEATURES, CLUSTERS, config.model), graphs, labels, config.train)
+    trainer = Trainer(GraphNetwork(FEATURES, CLUSTERS, config.model), graphs, labels, config.train)
     network = GraphNetwork(FEATURES, CLUSTERS, config.model)
     optimiser = torch.optim.Adam(network.parameters())
     x, adjacency, targets = torch.from_numpy(nodes), torch.from_numpy(joined).float(), torch.from_numpy(labels).float()
@@ -70,7 +70,7 @@ def _steps(nodes: np.ndarray, joined: np.ndarray) -> tuple[Callable[[], object],
         (binary_cross_entropy_with_logits(scores, targets) + link + entropy).backward()
         optimiser.step()
 
-    return partial(stepper.epoch, np.arange(GRAPHS)), dense
+    return partial(trainer.epoch, np.arange(GRAPHS)), dense
 
 
 def _seconds(function: Callable[[], object]) -> float:

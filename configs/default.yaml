@@ -23,7 +23,7 @@ tiling:
 selection:
   top_fraction: 0.25         # patches are drawn from this top share by blue ratio
   min_patches: 256           # the share grows to hold this many, where the slide has them
-  max_patches: 1000
+  max_patches: 1000          # from each slide; null is no cap
   exhaustive: false          # score every tissue patch in full, not a random sample
   score_shrink: 8            # score a sample shrunk 1, 2, 4 or 8 times
 colour:

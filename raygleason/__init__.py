@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from raygleason.errors import InputError, RaygleasonError
+from raygleason.messages.errors import InputError, RaygleasonError
 
 if TYPE_CHECKING:
     from raygleason.commands.check import check

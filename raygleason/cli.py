@@ -1,121 +1,99 @@
 """The command line: each command calls the Python function of its name, and prints what it gives."""
 
+import inspect
 import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import raygleason
-from raygleason.errors import InputError, RaygleasonError
+from raygleason.config.options import FLAGS
+from raygleason.messages.errors import InputError, RaygleasonError
 
 FAILED, UNUSABLE_INPUT, SOME_SLIDES_FAILED = 1, 2, 3
 
 app = typer.Typer(help=raygleason.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Slides = Annotated[str, Argument(help="A slide, a folder (searched recursively), a glob or a URI.")]
+SLIDES_HELP = "A slide, a folder (searched recursively), a glob or a URI."
+LABELS = Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet.")
+Slides = Annotated[str, Argument(help=SLIDES_HELP)]
 Source = Annotated[str, Argument(metavar="INPUT", help="Slides, a run folder, or a folder of feature files.")]
 Run = Annotated[str, Argument(metavar="RUN", help="The --out folder of an earlier command.")]
-Labels = Annotated[str, Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet.")]
-MaybeLabels = Annotated[str | None, Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet.")]
+Labels = Annotated[str, LABELS]
+MaybeLabels = Annotated[str | None, LABELS]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write, as a path or a URI.")]
-Config = Annotated[str | None, Option(metavar="NAME|FILE", help="default, demo, paper-gs7, paper-low-high, or YAML.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")]
-Task = Annotated[str | None, Option(metavar="gs7|low-high|isup", help="What to grade. The default is gs7.")]
-Address = Annotated[str | None, Option(help="A running Ray cluster. Without it, a private one starts on loopback.")]
-Mpp = Annotated[float | None, Option(help="Microns per pixel, for slides with no believable scale of their own.")]
 
 
-@app.command()
-def demo(
-    out: Out = "raygleason-demo",
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-) -> None:
+def with_options(*hidden: str) -> Callable[[Callable[..., None]], None]:
+    """Add a command whose `**options` are the flags of `config.options`. Those that it has no use for are hidden."""
+
+    def add(function: Callable[..., None]) -> None:
+        *own, _ = inspect.signature(function).parameters.values()
+        for name, flag in FLAGS.items():
+            option = Option(flag.name, metavar=flag.metavar, help=flag.help, hidden=name in hidden)
+            annotation = Annotated[flag.type | None, option]  # type: ignore[name-defined]
+            own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+        function.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        app.command()(function)
+
+    return add
+
+
+@with_options("mpp")
+def demo(out: Out = "raygleason-demo", **options: Any) -> None:
     """Generate slides, train on them, write a report and grade one more."""
-    _show(raygleason.demo(**locals()))
+    _show(raygleason.demo(out, **options))
 
 
-@app.command()
+@with_options("address")
 def check(
-    slides: Annotated[str | None, Argument(help="A slide, a folder (searched recursively), a glob or a URI.")] = None,
+    slides: Annotated[str | None, Argument(help=SLIDES_HELP)] = None,
     labels: MaybeLabels = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Annotated[str | None, Option(hidden=True)] = None,
-    mpp: Mpp = None,
+    **options: Any,
 ) -> None:
     """Show what a run would see, without starting Ray."""
-    _show(raygleason.check(slides, labels, config=config, overrides=overrides, task=task, mpp=mpp), as_json)
+    _show(raygleason.check(slides, labels, **options), as_json)
 
 
-@app.command()
-def run(
-    slides: Slides,
-    labels: Labels,
-    out: Out,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-    mpp: Mpp = None,
-) -> None:
+@with_options()
+def run(slides: Slides, labels: Labels, out: Out, **options: Any) -> None:
     """The main job: embed the slides, cross-validate a model and write the report."""
-    _show(raygleason.run(**locals()))
+    _show(raygleason.run(slides, labels, out, **options))
 
 
-@app.command()
-def embed(
-    slides: Slides,
-    out: Out,
-    labels: MaybeLabels = None,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-    mpp: Mpp = None,
-) -> None:
+@with_options()
+def embed(slides: Slides, out: Out, labels: MaybeLabels = None, **options: Any) -> None:
     """Turn slides into Parquet embeddings."""
-    _show(raygleason.embed(**locals()))
+    _show(raygleason.embed(slides, out, labels, **options))
 
 
-@app.command()
+@with_options()
 def train(
     features: Annotated[str, Argument(help="A run folder, or a folder of .h5, .pt or .npy feature files.")],
     labels: Labels,
     out: Out,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-    mpp: Mpp = None,
+    **options: Any,
 ) -> None:
     """Cross-validate on features, then save the model."""
-    _show(raygleason.train(**locals()))
+    _show(raygleason.train(features, labels, out, **options))
 
 
-@app.command()
+@with_options()
 def predict(
     source: Source,
     model: Annotated[str, Option(metavar="DIR", help="The model folder of a run.")],
     out: Out,
     labels: MaybeLabels = None,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-    mpp: Mpp = None,
+    **options: Any,
 ) -> None:
     """Grade new slides or features. With --labels, it is an external validation."""
-    _show(raygleason.predict(**locals()))
+    _show(raygleason.predict(source, model, out, labels, **options))
 
 
 @app.command()
@@ -124,22 +102,18 @@ def report(run: Run) -> None:
     print(raygleason.report(run))
 
 
-@app.command()
+@with_options()
 def reproduce(
     table: Annotated[str, Argument(metavar="table2|table3|table4")],
     source: Source,
     labels: Labels,
     out: Out,
-    config: Config = None,
-    overrides: Set = None,
-    task: Task = None,
-    address: Address = None,
-    mpp: Mpp = None,
     test_slides: Annotated[str | None, Option(help="For table2: a second cohort to measure the extractors on.")] = None,
     test_labels: Annotated[str | None, Option(metavar="FILE", help="That cohort's grades.")] = None,
+    **options: Any,
 ) -> None:
     """Measure one of the paper's tables, beside its published figures."""
-    _show(raygleason.reproduce(**locals()))
+    _show(raygleason.reproduce(table, source, labels, out, test_slides=test_slides, test_labels=test_labels, **options))
 
 
 @app.command()
@@ -160,7 +134,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="raygleason")
     except (RaygleasonError, OSError) as error:
-        from raygleason.console import say
+        from raygleason.messages.console import say
 
         say(f"Error: {error}")
         sys.exit(UNUSABLE_INPUT if isinstance(error, InputError) else FAILED)

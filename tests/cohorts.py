@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from raygleason.cohort.grade import Grade
-from raygleason.runs.roster import Entry
+from raygleason.runs.manifest import SlideRecord
 
 # Patches of 64 px at 2 µm/px cover what the default's do, at a sixteenth of the cost.
 QUICK = {
@@ -35,11 +35,11 @@ def cli(*arguments, **popen):
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **popen)
 
 
-def entries(counts, slides_each=1, sites=3):
-    """Roster entries for this many patients of each grade."""
+def records(counts, slides_each=1, sites=3):
+    """Manifest records for this many patients of each grade."""
     grades = [text for text, count in counts.items() for _ in range(count)]
     return [
-        Entry(
+        SlideRecord(
             f"s{number}-{copy}",
             patient_id=f"p{number}",
             site=f"site{number % sites}",
@@ -55,11 +55,11 @@ def write_features(folder, counts, slides_each=1, signal=1.0, seed=0, width=12):
     """Generated .npy features of unequal lengths, in which the first feature follows the grade."""
     rng, rows = np.random.default_rng(seed), []
     (folder / "features").mkdir(parents=True)
-    for entry in entries(counts, slides_each):
+    for record in records(counts, slides_each):
         features = rng.normal(size=(rng.integers(12, 40), width)).astype(np.float32)
-        features[:, 0] += signal * entry.grade.rank
-        np.save(folder / "features" / f"{entry.slide_id}.npy", features)
-        rows.append((entry.slide_id, entry.patient_id, entry.site, str(entry.grade)))
+        features[:, 0] += signal * record.grade.rank
+        np.save(folder / "features" / f"{record.slide_id}.npy", features)
+        rows.append((record.slide_id, record.patient_id, record.site, str(record.grade)))
     pd.DataFrame(rows, columns=["slide_id", "patient_id", "site", "gleason"]).to_csv(folder / "labels.csv", index=False)
     return folder / "features", folder / "labels.csv"
 
@@ -71,7 +71,7 @@ def stamps(folder, pattern="embeddings/*.parquet"):
 
 def assert_same_results(ours, theirs, tolerance=0.02):
     """Two results of `run`: the same patches and folds, embeddings at cosine 0.999, and close probabilities."""
-    from raygleason.results import EmbedResult
+    from raygleason.runs.results import EmbedResult
 
     keys = ["slide_id", "x", "y"]
     a, b = (

@@ -38,8 +38,8 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished(cohort, tmp_path_factory):
     """An undisturbed `raygleason run` on that cohort, with a Ray of its own. Tests must not change it."""
-    from raygleason.results import GradingResult
     from raygleason.runs.folder import RunFolder
+    from raygleason.runs.results import GradingResult
     from tests.cohorts import cli, options
 
     out = tmp_path_factory.mktemp("finished")

@@ -1,9 +1,12 @@
 import pytest
+import typer
 import yaml
 
-from raygleason.config import Config
-from raygleason.errors import InputError
-from raygleason.settings import CONFIGS, NAMES, dump_config, load_config, setting_keys
+from raygleason.cli import app
+from raygleason.config.loading import CONFIGS, NAMES, dump_config, load_config, resolve_config, setting_keys
+from raygleason.config.options import FLAGS
+from raygleason.config.schema import Config
+from raygleason.messages.errors import InputError
 
 
 def test_the_default_file_lists_every_setting_at_its_default():
@@ -33,7 +36,6 @@ def test_a_saved_config_loads_back_the_same(name, tmp_path):
         ("tiling.mpp=.nan", "tiling.mpp"),
         ("task=grade", "'gs7', 'low-high' or 'isup'"),
         ("train.members=9", "cv.inner_folds"),
-        ("tiling.size=1024", "over 2 GB"),
     ],
 )
 def test_a_wrong_setting_is_named(override, message):
@@ -44,3 +46,17 @@ def test_a_wrong_setting_is_named(override, message):
 def test_an_unknown_config_lists_the_known():
     with pytest.raises(InputError, match="paper-gs7"):
         load_config("paper")
+
+
+def test_every_shared_option_is_a_flag_of_each_command_that_takes_options():
+    commands = typer.main.get_command(app).commands
+    for name in ("demo", "check", "run", "embed", "train", "predict", "reproduce"):
+        flags = {flag for parameter in commands[name].params for flag in parameter.opts}
+        assert {flag.name for flag in FLAGS.values()} <= flags
+
+
+def test_options_are_shortcuts_for_settings_and_a_misspelt_one_is_refused():
+    config = resolve_config({"config": "demo", "overrides": ["task=gs7", "seed=3"], "task": "isup", "mpp": 0.4})
+    assert (config.cv.folds, config.seed, config.task, config.slides.mpp) == (4, 3, "isup", 0.4)
+    with pytest.raises(TypeError, match="'overides'"):
+        resolve_config({"overides": {}})

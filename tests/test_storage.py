@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from raygleason.errors import InputError, RaygleasonError
-from raygleason.storage import Location
+from raygleason.messages.errors import InputError, RaygleasonError
+from raygleason.storage.location import Location
 
 
 def test_a_full_disk_is_named_and_spares_the_old_content(tmp_path, monkeypatch):

@@ -1,1 +1,1 @@
-"""The only package that imports Ray."""
+"""Where work runs: starting Ray, sizing its pools, retrying, and child processes. No other package imports Ray."""

@@ -8,23 +8,37 @@ from ray.autoscaler import sdk
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raygleason.cluster.sizing import Node
-from raygleason.errors import InputError
-from raygleason.stages.worker import Worker
-from raygleason.storage import Location
+from raygleason.cluster.worker import Worker, gpu_problem
+from raygleason.messages.errors import InputError
+from raygleason.storage.location import Location
 
 
-def working_nodes() -> list[Node]:
+def on_node(node_id: str, soft: bool = True) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft)
+
+
+def working_nodes(wait_for_dying: bool = False) -> list[Node]:
+    """Work placed on a dying node can hang the scheduler, so one can wait until each has answered or is dead."""
+    if wait_for_dying:
+        ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
+        for answer in [ping.options(scheduling_strategy=on_node(node.id, False)).remote() for node in working_nodes()]:
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.get(answer)
     alive = [(node["NodeID"], node["Resources"]) for node in ray.nodes() if node["Alive"]]
     return [Node(id, has["CPU"], has.get("GPU", 0), has.get("memory", 0)) for id, has in alive if has.get("CPU")]
 
 
-def settle() -> None:
-    """Wait until each node has answered or is known to be dead. Work placed on a dying node can hang the scheduler."""
-    ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
-    places = [NodeAffinitySchedulingStrategy(node.id, soft=False) for node in working_nodes()]
-    for place in places:
-        with contextlib.suppress(ray.exceptions.RayError):
-            ray.get(ping.options(scheduling_strategy=place).remote())
+def gpu_problems(nodes: Sequence[Node]) -> dict[str, str | None]:
+    """Ray counts any GPU that it finds, whether or not PyTorch can use it."""
+    check = ray.remote(num_cpus=0, num_gpus=0.01)(gpu_problem)
+    answers = {node.id: check.options(scheduling_strategy=on_node(node.id, False)).remote() for node in nodes}
+    problems = {}
+    for node_id, answer in answers.items():
+        try:
+            problems[node_id] = ray.get(answer)
+        except ray.exceptions.RayError as error:
+            problems[node_id] = str(error).strip().splitlines()[-1]
+    return problems
 
 
 def request_resources(cpus: int, gpus: int) -> None:
@@ -34,21 +48,21 @@ def request_resources(cpus: int, gpus: int) -> None:
 def this_worker(threads: int) -> Worker:
     context = ray.get_runtime_context()
     gpus = context.get_accelerator_ids().get("GPU", [])
-    return Worker(context.get_node_id()[:8] + "".join(f"/gpu{gpu}" for gpu in gpus), threads, bool(gpus))
+    return Worker(context.get_node_id()[:8] + "".join(f"/gpu{gpu}" for gpu in gpus), threads, "cuda" if gpus else "cpu")
 
 
 def require_visible(nodes: list[Node], locations: Sequence[Location]) -> None:
     """Every node must see these files as the driver does: a path of the same name on its own disk is not enough."""
 
     # Defined here so that Ray sends it whole, even to a node where raygleason is missing.
-    def look(uris: list[str]) -> list[object]:
-        from raygleason.storage import Location
+    def sizes_of(uris: list[str]) -> list[object]:
+        from raygleason.storage.location import Location
 
         return [Location(uri).info().size for uri in uris]
 
     uris = [location.uri for location in locations]
-    sizes, task = look(uris), ray.remote(num_cpus=0)(look)
-    answers = [task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n.id, True)).remote(uris) for n in nodes]
+    sizes, task = sizes_of(uris), ray.remote(num_cpus=0)(sizes_of)
+    answers = [task.options(scheduling_strategy=on_node(node.id)).remote(uris) for node in nodes]
     for node, answer in zip(nodes, answers, strict=True):
         try:
             seen = ray.get(answer)

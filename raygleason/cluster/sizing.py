@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from raygleason.config import ClusterSettings
+from raygleason.config.schema import ClusterSettings
 
-CREW_CORES = 4
+# Any stage may be the slowest, so one actor of each shares a group of cores, and each has threads to use them all.
+CPU_GROUP, CPU_GROUP_BESIDE_GPUS = 4, 2
 # A slide's decoding is bound by the interpreter past about this many threads.
 MAX_THREADS = 8
+MAX_POOL_SIZE = 1024
 
 
 @dataclass(frozen=True)
@@ -19,52 +22,101 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Pool:
+class ActorPool:
+    """It starts with `size` actors, and grows to `max_size` if work waits and there is room. The rest is for each."""
+
+    size: int
+    max_size: int
+    cpus: float
+    threads: int
+    gpus: int = 0
+
+
+class EmbeddingPools(NamedTuple):
+    tilers: ActorPool
+    readers: ActorPool
+    encoders: ActorPool
+
+
+@dataclass(frozen=True)
+class TrainingPool:
+    """`size` workers, each with these resources. Each runs `jobs_at_once`, and a job has `threads`."""
+
     size: int
     cpus: float
     threads: int
-    gpus: float = 0
+    memory: float
+    gpus: int = 0
+    jobs_at_once: int = 1
 
 
-def embedding_pools(nodes: list[Node], slides: int, limits: ClusterSettings) -> tuple[Pool, Pool]:
-    """The readers and the encoders."""
-    cores, gpus = _cores(nodes, limits), _gpus(nodes, limits)
-    threads = min(MAX_THREADS, *cores)
+def embedding_pools(
+    nodes: list[Node], slides: int, batches: int, limits: ClusterSettings, can_grow: bool = False
+) -> EmbeddingPools:
+    """`batches` is an estimate. With `can_grow`, nodes may join, and only the `limits` bound the pools."""
+    cores, gpus = usable_cores(nodes, limits), usable_gpus(nodes, limits)
+    most_cores = (limits.cpus or math.inf) if can_grow else sum(cores)
     if gpus:
-        # Readers take the cores that the encoders leave, on any node.
-        encoder_cpus = min(1, *(node.cpus / node.gpus / 2 for node in nodes if node.gpus))
-        encoders = Pool(min(gpus, slides), encoder_cpus, min(threads, 4), gpus=1)
-        reader_cpus = 1 if sum(cores) > gpus else 0.5
-        free = [math.floor((node.cpus - node.gpus * encoder_cpus) / reader_cpus) for node in nodes]
-        size = max(1, min(sum(free), int((sum(cores) - gpus * encoder_cpus) / reader_cpus), slides))
-        return Pool(size, reader_cpus, min(threads, max(2, sum(cores) // size))), encoders
-    # Either stage may be the slower, so a reader and an encoder share a crew of cores and each can use them all.
-    crew = min(CREW_CORES, *cores)
-    size = min(sum(count // crew for count in cores), slides)
-    pool = Pool(size, crew / 2, min(*cores, math.ceil(sum(cores) / size)))
-    return Pool(size, pool.cpus, min(pool.threads, MAX_THREADS)), pool
+        encoder_cpus = _rounded(min(1, sum(cores) / gpus / 2, *(n.cpus / n.gpus / 2 for n in nodes if n.gpus)))
+        most_gpus = min(limits.gpus or MAX_POOL_SIZE, int(min(most_cores / 2 / encoder_cpus, MAX_POOL_SIZE)))
+        most_gpus = max(gpus, most_gpus) if can_grow else gpus
+        encoders = ActorPool(min(gpus, batches), most_gpus, encoder_cpus, 1, gpus=1)
+        # Tilers and readers take the cores that the encoders leave, on any node.
+        free = [node.cpus - node.gpus * encoder_cpus for node in nodes]
+        spare = sum(cores) - gpus * encoder_cpus
+        group = min(CPU_GROUP_BESIDE_GPUS, spare, max(free))
+        share = _rounded(group / 2)
+        groups = max(1, min(int(spare / group), sum(int(each / share) for each in free) // 2))
+        most_groups = (most_cores - most_gpus * encoder_cpus) / group
+        threads = math.ceil(sum(cores) / groups)
+    else:
+        group = min(CPU_GROUP, *cores)
+        share, groups, most_groups = group / 4, sum(count // group for count in cores), most_cores / group
+        threads = min(*cores, math.ceil(sum(cores) / groups))
+    most = max(groups, int(min(most_groups, MAX_POOL_SIZE))) if can_grow else groups
+    if not gpus:
+        encoders = ActorPool(min(groups, batches), most, 2 * share, threads)
+    tilers = min(groups, slides)
+    tiler_threads = min(MAX_THREADS, max(cores), max(threads, sum(cores) // tilers))
+    return EmbeddingPools(
+        ActorPool(tilers, min(most, slides), share, tiler_threads),
+        ActorPool(min(groups, batches), most, share, min(MAX_THREADS, threads)),
+        encoders,
+    )
 
 
-def cpu_pool(nodes: list[Node], items: int, limits: ClusterSettings, bytes_each: float = 0) -> Pool:
-    """One worker a core, as far as memory allows. Spare cores become threads."""
-    cores = _cores(nodes, limits)
-    by_memory = sum(max(1, int(min(node.cpus, node.memory / max(bytes_each, 1)))) for node in nodes if node.cpus >= 1)
-    size = min(sum(cores), by_memory, items)
-    threads = max(each for each in range(1, max(cores) + 1) if sum(count // each for count in cores) >= size)
-    return Pool(size, threads, threads)
+def training_pool(
+    nodes: list[Node], jobs: int, per_gpu: int, limits: ClusterSettings, bytes_each: float
+) -> TrainingPool:
+    """A worker on each GPU, or else on each core, as far as each node's memory allows. Spare cores become threads."""
+    gpus = usable_gpus(nodes, limits)
+    nodes = [node for node in nodes if node.gpus] if gpus else nodes
+    # A job that fits nowhere is still tried, alone on the largest node.
+    bytes_each = min(bytes_each, 0.99 * max(node.memory for node in nodes))
+    nodes = [node for node in nodes if node.memory >= bytes_each]
+    room = [int(min(node.memory / bytes_each, jobs)) for node in nodes]
+    cores = usable_cores(nodes, limits)
+    if not gpus:
+
+        def workers(threads: int) -> int:
+            fitting = sum(min(int(node.cpus // threads), most) for node, most in zip(nodes, room, strict=True))
+            return min(fitting, sum(cores) // threads, jobs)
+
+        threads = max(each for each in range(1, max(cores) + 1) if workers(each) == workers(1))
+        return TrainingPool(max(1, workers(1)), min(threads, max(node.cpus for node in nodes)), threads, bytes_each)
+
+    counts = [min(int(node.gpus), most) for node, most in zip(nodes, room, strict=True)]
+    size = min(sum(counts), gpus, jobs)
+    at_once = min(per_gpu, math.ceil(jobs / size), *(most // count for most, count in zip(room, counts, strict=True)))
+    shares = (node.cpus / count for node, count in zip(nodes, counts, strict=True))
+    cpus = _rounded(min(MAX_THREADS * at_once, sum(cores) / size, *shares))
+    # Each job is a process that keeps a core busy.
+    at_once = min(at_once, max(1, int(cpus))) if limits.cpus else at_once
+    return TrainingPool(size, cpus, max(1, int(cpus / at_once)), bytes_each * at_once, 1, at_once)
 
 
-def training_pool(nodes: list[Node], jobs: int, per_gpu: int, limits: ClusterSettings, bytes_each: float = 0) -> Pool:
-    if not (gpus := _gpus(nodes, limits)):
-        return cpu_pool(nodes, jobs, limits, bytes_each)
-    # Ray fills one GPU before it starts on the next, so shares are sized to reach every one.
-    per_gpu = max(1, min(per_gpu, jobs // gpus))
-    cpus = min(MAX_THREADS, *(node.cpus / node.gpus / per_gpu for node in nodes if node.gpus))
-    share = math.floor(cpus) or math.floor(cpus * 1000) / 1000
-    return Pool(min(jobs, gpus * per_gpu), share, max(1, int(cpus)), math.floor(1000 / per_gpu) / 1000)
-
-
-def _cores(nodes: list[Node], limits: ClusterSettings) -> list[int]:
+def usable_cores(nodes: list[Node], limits: ClusterSettings) -> list[int]:
+    """Each node's whole cores, until the cap is reached."""
     cores, left = [], limits.cpus or math.inf
     for node in nodes:
         cores.append(int(min(node.cpus, left)))
@@ -72,5 +124,10 @@ def _cores(nodes: list[Node], limits: ClusterSettings) -> list[int]:
     return [count for count in cores if count] or [1]
 
 
-def _gpus(nodes: list[Node], limits: ClusterSettings) -> int:
+def usable_gpus(nodes: list[Node], limits: ClusterSettings) -> int:
     return int(min(sum(node.gpus for node in nodes), math.inf if limits.gpus is None else limits.gpus))
+
+
+def _rounded(cpus: float) -> float:
+    """Ray takes a whole number of cores, or a fraction of one."""
+    return math.floor(cpus) or math.floor(cpus * 1000) / 1000

@@ -1,37 +1,40 @@
-"""Independent jobs, shared out among the workers of one Ray Train run."""
+"""Independent jobs, such as folds, run in parallel by the workers of one Ray Train run."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
 from functools import partial
 from typing import Any
 
 import ray
+from loky import BrokenProcessPool
 from ray.util.placement_group import PlacementGroup, placement_group_table, remove_placement_group
 
-from raygleason.cluster.conductor import conduct
+from raygleason.cluster.isolation import process_pool
 from raygleason.cluster.nodes import this_worker
-from raygleason.cluster.sizing import Pool
-from raygleason.errors import RaygleasonError
-from raygleason.stages.worker import Job
-from raygleason.storage import Location
+from raygleason.cluster.retries import WorkerLost, classified_errors
+from raygleason.cluster.sizing import TrainingPool
+from raygleason.cluster.supervisor import supervise
+from raygleason.cluster.worker import Job, Worker
+from raygleason.messages.errors import RaygleasonError
+from raygleason.storage.location import Location
 
 
-def share_out(jobs: Sequence[Job], pool: Pool, home: Location, each_second: Callable[[], None]) -> None:
+def run_jobs(jobs: Sequence[Job], pool: TrainingPool, storage: Location, each_second: Callable[[], None]) -> None:
     """Ray Train's own retries would ask for the same workers again, so a failure comes back to be sized anew."""
-    # Ray Train frees a killed run's cores only where a dashboard is up, so we do. A token amount of memory tells its
-    # placement group from anyone else's.
-    mark = 1_000_000 + secrets.randbelow(1_000_000)
-    config = {"jobs": ray.put(jobs), "threads": pool.threads}
+    # Ray Train frees a killed run's resources only where a dashboard is up, so we do. The last digits of its memory
+    # tell its placement group from anyone else's.
+    memory = int(pool.memory) - secrets.randbelow(1_000_000)
     try:
-        list(conduct(partial(_run_trainer, config, pool, mark, home), each_second))
+        list(supervise(partial(_run_trainer, [ray.put(jobs)], pool, memory, storage), each_second))
     finally:
         for group_id, group in placement_group_table().items():
-            if group["state"] != "REMOVED" and any(each.get("memory") == mark for each in group["bundles"].values()):
+            if group["state"] != "REMOVED" and any(each.get("memory") == memory for each in group["bundles"].values()):
                 remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group_id)))
 
 
-def _run_trainer(config: dict[str, Any], pool: Pool, mark: int, home: Location) -> Iterator[None]:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+def _run_trainer(jobs: list[ray.ObjectRef], pool: TrainingPool, memory: int, storage: Location) -> Iterator[None]:
+    from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 
     # TorchTrainer would open a process group on every interface, and folds share no gradient.
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -39,32 +42,49 @@ def _run_trainer(config: dict[str, Any], pool: Pool, mark: int, home: Location) 
     scaling = ScalingConfig(
         num_workers=pool.size,
         use_gpu=bool(pool.gpus),
-        resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus, "memory": mark},
+        resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus, "memory": memory},
         placement_strategy="SPREAD",
     )
     run = RunConfig(
-        name=f"train-{mark}",
-        storage_path=home.path,
-        storage_filesystem=home.filesystem,
+        name=f"train-{memory}",
+        storage_path=storage.path,
+        storage_filesystem=storage.filesystem,
         failure_config=FailureConfig(controller_failure_limit=0),  # type: ignore[call-arg]
     )
+    config = {"jobs": jobs[0], "pool": pool}
     try:
-        DataParallelTrainer(_work, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
-    except WorkerGroupError as error:
-        ours = (cause for cause in error.worker_failures.values() if isinstance(cause, RaygleasonError))
-        raise next(ours, error) from None
+        DataParallelTrainer(_train_loop, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
+    except TrainingFailedError as error:
+        causes = getattr(error, "worker_failures", {}).values()
+        raise next((cause for cause in causes if isinstance(cause, RaygleasonError)), WorkerLost(str(error))) from None
     yield
 
 
-def _work(config: dict[str, Any]) -> None:
+def _train_loop(config: dict[str, Any]) -> None:
     """`ray.train.report` is a barrier, on which jobs of unequal length would hang. Each saves its own state instead."""
-    import torch
     from ray.train import get_context
+
+    pool: TrainingPool = config["pool"]
+    context, worker = get_context(), this_worker(pool.threads)
+    jobs = ray.get(config["jobs"])[context.get_world_rank() :: context.get_world_size()]
+    if min(len(jobs), pool.jobs_at_once) == 1:
+        for job in jobs:
+            _run_job(job, worker)
+        return
+    # Jobs that share a GPU need a process each, since PyTorch's generators are global.
+    with process_pool(min(len(jobs), pool.jobs_at_once)) as processes:
+        try:
+            for future in as_completed([processes.submit(_run_job, job, worker) for job in jobs]):
+                future.result()
+        except BrokenProcessPool as error:
+            raise WorkerLost(f"A job's process died, and may have run out of memory: {error}") from None
+
+
+def _run_job(job: Job, worker: Worker) -> None:
+    import torch
     from threadpoolctl import threadpool_limits
 
-    context, worker = get_context(), this_worker(config["threads"])
     torch.set_num_threads(worker.threads)
     torch.backends.cuda.matmul.fp32_precision = "tf32"
-    with threadpool_limits(1, "blas"):
-        for job in ray.get(config["jobs"])[context.get_world_rank() :: context.get_world_size()]:
-            job.run(worker)
+    with classified_errors(), threadpool_limits(1, "blas"):
+        job.run(worker)

@@ -1,1 +1,1 @@
-"""From a label table to patients, classes and folds."""
+"""Grades, tasks, patients and folds."""

@@ -18,12 +18,15 @@ def linked_groups(*keys: pd.Series) -> np.ndarray:
 
 
 def stratified_folds(groups: np.ndarray, strata: np.ndarray, count: int, seed: list[int]) -> np.ndarray:
-    """Deal the groups out like cards, stratum by stratum. A group of several strata counts as its rarest."""
+    """Stratified group k-fold. A group of several strata counts as its rarest.
+
+    scikit-learn's balances slides, not patients, and refuses the small strata that an inner split often has.
+    """
     table = pd.DataFrame({"group": groups, "stratum": strata})
     table["commonness"] = table.groupby("stratum")["group"].transform("nunique")
     rarest = table.sort_values(["group", "commonness", "stratum"]).drop_duplicates("group")
-    deck = rarest.iloc[np.random.default_rng(seed).permutation(len(rarest))].sort_values("stratum", kind="stable")
-    return pd.Series(np.arange(len(deck)) % count, index=deck["group"]).loc[groups].to_numpy()
+    shuffled = rarest.iloc[np.random.default_rng(seed).permutation(len(rarest))].sort_values("stratum", kind="stable")
+    return pd.Series(np.arange(len(shuffled)) % count, index=shuffled["group"]).loc[groups].to_numpy()
 
 
 def balanced_folds(groups: np.ndarray, count: int) -> np.ndarray:

@@ -1,43 +1,39 @@
 """`raygleason check`."""
 
-from raygleason.errors import InputError
-from raygleason.features.survey import common_encoder
-from raygleason.flows.inspecting import holds_features, inspect_features, inspect_slides
-from raygleason.flows.preparing import require_trainable
-from raygleason.results import CheckResult
-from raygleason.runs.roster import Roster
-from raygleason.settings import ConfigSource, Overrides, load_config
-from raygleason.storage import PathLike
+from typing import Unpack
+
+from raygleason.config.loading import resolve_config
+from raygleason.config.options import Options
+from raygleason.features.summary import common_encoder
+from raygleason.messages.errors import InputError
+from raygleason.pipeline.inputs import holds_features, inspect_features, inspect_slides, require_trainable
+from raygleason.runs.manifest import Manifest
+from raygleason.runs.results import CheckResult
+from raygleason.storage.location import PathLike
 
 
-def check(
-    slides: PathLike | None = None,
-    labels: PathLike | None = None,
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    mpp: float | None = None,
-) -> CheckResult:
+def check(slides: PathLike | None = None, labels: PathLike | None = None, **options: Unpack[Options]) -> CheckResult:
     """Say what a run would see, without starting Ray."""
-    settings = load_config(config, overrides, task, mpp)
+    config = resolve_config(options)
     if slides is None:
-        roster = Roster.of([])
-        roster.identify(labels, settings)
-        if not (table := roster.labels):
+        manifest = Manifest.of([])
+        manifest.identify(labels, config)
+        if not (table := manifest.labels):
             raise InputError("There is nothing to check. Give slides, --labels, or both.")
-        return CheckResult(roster.table(), table.patients_per_grade, table.slides_per_grade, roster.notes, [])
+        return CheckResult(manifest.table(), table.patients_per_grade, table.slides_per_grade, manifest.notes, [])
 
     if holds_features(slides):
-        features = inspect_features(slides, labels, settings)
-        common_encoder(list(features.survey(settings.selection.max_patches, settings.seed).values()))
-        roster = features.roster
+        features = inspect_features(slides, labels, config)
+        common_encoder(list(features.summarise(config.max_bag_patches, config.seed).values()))
+        manifest = features.manifest
     else:
-        roster = inspect_slides(slides, labels, settings).roster
+        manifest = inspect_slides(slides, labels, config).manifest
     problems = []
     if labels is not None:
         try:
-            require_trainable(roster, settings)
+            require_trainable(manifest, config)
         except InputError as error:
             problems.append(str(error))
-    return CheckResult(roster.table(), roster.count_grades(True), roster.count_grades(False), roster.notes, problems)
+    return CheckResult(
+        manifest.table(), manifest.count_grades(True), manifest.count_grades(False), manifest.notes, problems
+    )

@@ -1,38 +1,33 @@
 """`raygleason demo`."""
 
 from pathlib import Path
+from typing import Unpack
 
 from raygleason.commands.predict import predict
 from raygleason.commands.run import run
-from raygleason.console import say
-from raygleason.errors import InputError
-from raygleason.results import DemoResult
-from raygleason.settings import ConfigSource, Overrides, load_config
+from raygleason.config.loading import resolve_config
+from raygleason.config.options import Options
+from raygleason.messages.console import say
+from raygleason.messages.errors import InputError
+from raygleason.runs.results import DemoResult
 from raygleason.slides.generated import write_cohort
-from raygleason.storage import Location, PathLike
+from raygleason.storage.location import Location, PathLike
 
 TRAINING_SLIDES = {(3, 3): 4, (3, 4): 12, (4, 3): 12, (4, 4): 4}
 NEW_SLIDES = {(4, 3): 1}
 
 
-def demo(
-    out: PathLike = "raygleason-demo",
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-) -> DemoResult:
+def demo(out: PathLike = "raygleason-demo", **options: Unpack[Options]) -> DemoResult:
     """Generate slides, cross-validate a model on them, and grade one more. `out` is the run folder."""
-    home, settings = Location.of(out), load_config(config or "demo", overrides, task)
-    if not home.is_local:
+    directory, config, address = Location.of(out), resolve_config(options, default="demo"), options.get("address")
+    if not directory.is_local:
         raise InputError("The demo writes its slides to a local disk. Give --out a path.")
     say("Generating H&E-like slides. They come from no patient, so the scores say nothing about real tissue.")
     try:
-        slides, labels = write_cohort(Path(home.path, "generated"), TRAINING_SLIDES, seed=1)
-        new_slides, _ = write_cohort(Path(home.path, "generated-new"), NEW_SLIDES, seed=2)
+        slides, labels = write_cohort(Path(directory.path, "generated"), TRAINING_SLIDES, seed=1)
+        new_slides, _ = write_cohort(Path(directory.path, "generated-new"), NEW_SLIDES, seed=2)
     except OSError as error:
-        raise InputError(f"Cannot write to {home}: {error.strerror}. Choose another --out.") from error
-    trained = run(slides, labels, home.uri, config=settings, address=address)
-    predicted = predict(new_slides, trained.model, (home / "prediction").uri, address=address)
+        raise InputError(f"Cannot write to {directory}: {error.strerror}. Choose another --out.") from error
+    trained = run(slides, labels, directory.uri, config=config, address=address)
+    predicted = predict(new_slides, trained.model, (directory / "prediction").uri, address=address)
     return DemoResult(**vars(trained), prediction=predicted)

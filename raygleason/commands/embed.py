@@ -1,33 +1,28 @@
 """`raygleason embed`."""
 
+from typing import Unpack
+
 from raygleason.cluster.session import Session
-from raygleason.errors import InputError
-from raygleason.flows.inspecting import inspect_slides
-from raygleason.flows.preparing import prepare
-from raygleason.results import EmbedResult
+from raygleason.config.loading import resolve_config
+from raygleason.config.options import Options
+from raygleason.messages.errors import InputError
+from raygleason.pipeline.embed import embed_slides
+from raygleason.pipeline.finetune import prepare_extractor
+from raygleason.pipeline.inputs import inspect_slides
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import ConfigSource, Overrides, load_config
-from raygleason.storage import Location, PathLike
+from raygleason.runs.results import EmbedResult
+from raygleason.storage.location import PathLike
 
 
-def embed(
-    slides: PathLike,
-    out: PathLike,
-    labels: PathLike | None = None,
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-    mpp: float | None = None,
-) -> EmbedResult:
+def embed(slides: PathLike, out: PathLike, labels: PathLike | None = None, **options: Unpack[Options]) -> EmbedResult:
     """Turn slides into Parquet embeddings. Labels are needed only to tune the extractor, or for an mpp column."""
-    settings = load_config(config, overrides, task, mpp)
-    found = inspect_slides(slides, labels, settings)
-    if settings.finetune.epochs and labels is None and found.roster.usable:
+    config, folder = resolve_config(options), RunFolder.at(out)
+    found = inspect_slides(slides, labels, config)
+    if config.finetune.epochs and labels is None and found.manifest.usable:
         raise InputError(
             "This config tunes the extractor, which needs grades. Give --labels, or --set finetune.epochs=0."
         )
-    with RunFolder(Location.of(out)).claim("training") as folder, Session(address, settings.cluster) as session:
-        prepare(found, folder, settings, session)
-        return EmbedResult(found.roster.table(), folder.root.uri)
+    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+        weights, finetuned_on = prepare_extractor(found, folder, config, session)
+        embed_slides(found, weights, finetuned_on, folder, config, session)
+        return EmbedResult(found.manifest.table(), folder.root.uri)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from raygleason.console import progress, say
-from raygleason.errors import InputError
 from raygleason.features.embeddings import read_embeddings
+from raygleason.messages.console import progress, say
+from raygleason.messages.errors import InputError
 from raygleason.reporting.exports import qupath_geojson, stamp_hdf5, trident_hdf5
 from raygleason.runs.folder import RunFolder
-from raygleason.storage import Location, PathLike
+from raygleason.storage.location import Location, PathLike
 
 FEATURE_WRITERS = {"trident": trident_hdf5, "stamp": stamp_hdf5}
 
@@ -32,7 +32,7 @@ def export(run: PathLike, format: str, out: PathLike) -> list[str]:
 
 
 def _geojson(folder: RunFolder) -> tuple[int, Iterator[tuple[str, bytes]]]:
-    if not (folder / "evidence.parquet").exists():
+    if not folder.has_table("evidence"):
         raise InputError(f"{folder.root} has no graded slides. Run train or predict first.")
     evidence = folder.read_table("evidence")
     placed = evidence[evidence["unit"] == "px"] if "unit" in evidence else evidence[:0]
@@ -51,13 +51,13 @@ def _hdf5(folder: RunFolder, format: str) -> tuple[int, Iterator[tuple[str, byte
         raise InputError(f"{source.root} does not hold this run's embeddings. Export from the --out of embed or run.")
 
     def files() -> Iterator[tuple[str, bytes]]:
-        tutors = slides["slide_id"].isin(provenance.tutors.slides) | slides["patient_id"].isin(
-            provenance.tutors.patients
+        finetuned = slides["slide_id"].isin(provenance.finetune_patients.slides) | slides["patient_id"].isin(
+            provenance.finetune_patients.patients
         )
-        for slide_id, name, mpp, is_tutor in zip(
-            slides["slide_id"], slides["name"], slides["mpp"], tutors, strict=True
+        for slide_id, name, mpp, is_finetuned in zip(
+            slides["slide_id"], slides["name"], slides["mpp"], finetuned, strict=True
         ):
-            bag = replace(read_embeddings(source.embeddings(name).read()), tuned_its_encoder=bool(is_tutor))
+            bag = replace(read_embeddings(source.embeddings(name).read()), tuned_its_encoder=bool(is_finetuned))
             yield f"{slide_id}.h5", FEATURE_WRITERS[format](slide_id, bag, mpp, provenance.recipe.tiling)
 
     return len(slides), files()

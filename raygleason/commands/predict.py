@@ -1,72 +1,55 @@
 """`raygleason predict`."""
 
+from typing import Unpack
+
 from raygleason.cluster.session import Session
-from raygleason.config import Config, Finetune
+from raygleason.config.options import Options
+from raygleason.config.schema import Config
 from raygleason.encoders.weights import Weights, fetch_weights
-from raygleason.errors import InputError
-from raygleason.features.recipe import Recipe
-from raygleason.flows.grading import grade
-from raygleason.flows.inheriting import require_no_other_embeddings, with_fixed
-from raygleason.flows.inspecting import holds_features, inspect_features, inspect_slides
-from raygleason.flows.preparing import prepare
-from raygleason.models.card import CARD, EXTRACTOR, ModelCard
+from raygleason.features.recipe import FinetunePatients, Recipe
+from raygleason.messages.errors import InputError
+from raygleason.models.card import ModelCard
+from raygleason.pipeline.embed import embed_slides
+from raygleason.pipeline.fixed_settings import prediction_config, require_no_other_embeddings
+from raygleason.pipeline.inputs import holds_features, inspect_features, inspect_slides
+from raygleason.pipeline.predict import predict_grades
 from raygleason.reporting.report import write_report
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import ConfigSource, Overrides, load_config
-from raygleason.storage import Location, PathLike
+from raygleason.runs.results import GradingResult
+from raygleason.storage.layout import ModelFiles
+from raygleason.storage.location import PathLike
 
 
 def predict(
-    source: PathLike,
-    model: PathLike,
-    out: PathLike,
-    labels: PathLike | None = None,
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-    mpp: float | None = None,
+    source: PathLike, model: PathLike, out: PathLike, labels: PathLike | None = None, **options: Unpack[Options]
 ) -> GradingResult:
     """Grade slides or feature files with a saved model. With labels, this is an external validation."""
-    home = Location.of(model)
-    home = home / "model" if (home / f"model/{CARD}").exists() else home
-    card = ModelCard.read(home)
-    if task not in (None, card.task):
-        raise InputError(f"The model was trained for the task {card.task}, not {task}. Leave out --task.")
-    settings = _with_model(load_config(config, overrides, mpp=mpp), card, overrides)
-    folder = RunFolder(Location.of(out))
+    run = RunFolder.at(model)
+    files = run.model if run.model.card.exists() else ModelFiles(run.root)
+    card = ModelCard.read(files)
+    config, folder = prediction_config(card, options), RunFolder.at(out)
 
     if holds_features(source):
-        features, slides = inspect_features(source, labels, settings), None
+        features, slides = inspect_features(source, labels, config), None
         require_no_other_embeddings(folder, features.run)
     elif card.recipe:
-        slides, weights = inspect_slides(source, labels, settings), _weights(card.recipe, settings, home)
+        slides, weights = inspect_slides(source, labels, config), _weights(card.recipe, config, files)
     else:
         raise InputError("The model was trained on another tool's features, so it cannot read slides. Give features.")
-    with folder.claim("prediction"), Session(address, settings.cluster) as session:
+    with folder.open_for_writing("prediction"), Session(options.get("address"), config.cluster) as session:
         if slides:
-            features, settings = prepare(slides, folder, settings, session, weights)
-        grade(features, card, home, folder, settings, session)
+            slides.require_usable(folder)
+            features = embed_slides(slides, weights, FinetunePatients(), folder, config, session)
+            config = folder.config()
+        predict_grades(features, card, files, folder, config, session)
         write_report(folder)
         return GradingResult.read(folder)
 
 
-def _with_model(settings: Config, card: ModelCard, overrides: Overrides) -> Config:
-    fixed: dict[str, object] = {"task": card.task, "graph": card.graph, "model": card.model, "finetune": Finetune()}
-    if card.recipe:
-        # The weights may lie elsewhere on this machine; their hash is checked.
-        moved = {"weights": settings.encoder.weights} if settings.encoder.weights else {}
-        encoder = card.recipe.encoder.settings.model_copy(update=moved)
-        fixed |= card.recipe.sections | {"seed": card.recipe.seed, "encoder": encoder}
-    return with_fixed(settings, fixed, overrides, "by the model. Leave it out")
-
-
-def _weights(recipe: Recipe, settings: Config, home: Location) -> Weights:
-    weights = fetch_weights(settings.encoder)
+def _weights(recipe: Recipe, config: Config, model: ModelFiles) -> Weights:
+    weights = fetch_weights(config.encoder)
     if recipe.encoder.tuned_sha256:
-        weights = weights.with_tuning((home / EXTRACTOR).read())
+        weights = weights.with_tuning(model.extractor.read())
     if weights.id.content != recipe.encoder.content:
         raise InputError(
             f"The weights found for {recipe.encoder.label} are not those that the model was trained with. "

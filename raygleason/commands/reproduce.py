@@ -1,15 +1,19 @@
 """`raygleason reproduce`."""
 
+from typing import Unpack
+
 from raygleason.cluster.session import Session
-from raygleason.errors import InputError
-from raygleason.flows.inheriting import training_config
-from raygleason.flows.inspecting import holds_features, inspect_features, inspect_slides
-from raygleason.flows.paper_tables import GRADER_ROWS, backbone_table, grader_table
-from raygleason.flows.preparing import prepare, require_trainable
-from raygleason.results import TableResult
+from raygleason.config.loading import load_config, resolve_config
+from raygleason.config.options import Options
+from raygleason.messages.errors import InputError
+from raygleason.pipeline.embed import embed_slides
+from raygleason.pipeline.finetune import prepare_extractor
+from raygleason.pipeline.fixed_settings import training_config
+from raygleason.pipeline.inputs import holds_features, inspect_features, inspect_slides, require_trainable
+from raygleason.pipeline.paper_tables import GRADER_ROWS, backbone_table, grader_table
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import ConfigSource, Overrides, load_config
-from raygleason.storage import Location, PathLike
+from raygleason.runs.results import TableResult
+from raygleason.storage.location import PathLike
 
 CONFIGS = {"table2": "paper-gs7", "table3": "paper-gs7", "table4": "paper-low-high"}
 
@@ -20,13 +24,9 @@ def reproduce(
     labels: PathLike,
     out: PathLike,
     *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-    mpp: float | None = None,
     test_slides: PathLike | None = None,
     test_labels: PathLike | None = None,
+    **options: Unpack[Options],
 ) -> TableResult:
     """One of the paper's tables: our honest figure, our figure under its protocol, and the published one.
 
@@ -36,28 +36,31 @@ def reproduce(
         raise InputError(f"The tables are {', '.join(CONFIGS)}, not {table!r}.")
     if (test_slides is None) != (test_labels is None) or (test_slides and table != "table2"):
         raise InputError("--test-slides and --test-labels go together, and with table2 only.")
-    if task not in (None, wanted := load_config(CONFIGS[table]).task):
+    if options.get("task") not in (None, wanted := load_config(CONFIGS[table]).task):
         raise InputError(f"{table} is about the task {wanted}. Leave out --task.")
-    folder, config = RunFolder(Location.of(out)), config or CONFIGS[table]
+    folder = RunFolder.at(out)
+    options.update({"config": options.get("config") or CONFIGS[table], "task": wanted})
     if holds_features(source):
         if table == "table2":
             raise InputError("Table 2 tunes extractors on pixels. Give slides, not features.")
-        settings = training_config(source, folder, config, overrides, wanted, mpp)
-        features, slides = inspect_features(source, labels, settings), None
+        config = training_config(source, folder, options)
+        features, slides = inspect_features(source, labels, config), None
     else:
-        settings = load_config(config, overrides, wanted, mpp)
-        slides = inspect_slides(source, labels, settings)
+        config = resolve_config(options)
+        slides = inspect_slides(source, labels, config)
         if table != "table2":
-            require_trainable(slides.roster, settings)
+            require_trainable(slides.manifest, config)
 
-    with folder.claim("training"), Session(address, settings.cluster) as session:
+    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
         if slides and table == "table2":
-            second = inspect_slides(test_slides, test_labels, settings) if test_slides else None
-            rows, roster = backbone_table(slides, second, folder, settings, session), slides.roster
+            second = inspect_slides(test_slides, test_labels, config) if test_slides else None
+            rows, manifest = backbone_table(slides, second, folder, config, session), slides.manifest
         else:
             if slides:
-                features, settings = prepare(slides, folder, settings, session)
-            rows = grader_table(GRADER_ROWS[table], features, folder / table, settings, session)
-            roster = features.roster
+                weights, finetuned_on = prepare_extractor(slides, folder, config, session)
+                features = embed_slides(slides, weights, finetuned_on, folder, config, session)
+                config = folder.config()
+            rows = grader_table(GRADER_ROWS[table], features, folder.root / table, config, session)
+            manifest = features.manifest
         folder.write_table(table, rows, csv=True)
-        return TableResult(roster.table(), folder.root.uri, rows)
+        return TableResult(manifest.table(), folder.root.uri, rows)

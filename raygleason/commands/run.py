@@ -1,33 +1,28 @@
 """`raygleason run`."""
 
+from typing import Unpack
+
 from raygleason.cluster.session import Session
-from raygleason.flows.inspecting import inspect_slides
-from raygleason.flows.preparing import prepare, require_trainable
-from raygleason.flows.validating import cross_validate
+from raygleason.config.loading import resolve_config
+from raygleason.config.options import Options
+from raygleason.pipeline.cross_validate import cross_validate
+from raygleason.pipeline.embed import embed_slides
+from raygleason.pipeline.finetune import prepare_extractor
+from raygleason.pipeline.inputs import inspect_slides, require_trainable
 from raygleason.reporting.report import write_report
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import ConfigSource, Overrides, load_config
-from raygleason.storage import Location, PathLike
+from raygleason.runs.results import GradingResult
+from raygleason.storage.location import PathLike
 
 
-def run(
-    slides: PathLike,
-    labels: PathLike,
-    out: PathLike,
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-    mpp: float | None = None,
-) -> GradingResult:
+def run(slides: PathLike, labels: PathLike, out: PathLike, **options: Unpack[Options]) -> GradingResult:
     """Embed the labelled slides, cross-validate a model on them, and write the report."""
-    settings = load_config(config, overrides, task, mpp)
-    found = inspect_slides(slides, labels, settings)
-    require_trainable(found.roster, settings)
-    with RunFolder(Location.of(out)).claim("training") as folder, Session(address, settings.cluster) as session:
-        features, settings = prepare(found, folder, settings, session)
-        cross_validate(features, [(folder, settings)], session)
+    config, folder = resolve_config(options), RunFolder.at(out)
+    found = inspect_slides(slides, labels, config)
+    require_trainable(found.manifest, config)
+    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+        weights, finetuned_on = prepare_extractor(found, folder, config, session)
+        features = embed_slides(found, weights, finetuned_on, folder, config, session)
+        cross_validate(features, [(folder, folder.config())], session)
         write_report(folder)
         return GradingResult.read(folder)

@@ -1,32 +1,24 @@
 """`raygleason train`."""
 
+from typing import Unpack
+
 from raygleason.cluster.session import Session
-from raygleason.flows.inheriting import training_config
-from raygleason.flows.inspecting import inspect_features
-from raygleason.flows.validating import cross_validate
+from raygleason.config.options import Options
+from raygleason.pipeline.cross_validate import cross_validate
+from raygleason.pipeline.fixed_settings import training_config
+from raygleason.pipeline.inputs import inspect_features
 from raygleason.reporting.report import write_report
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
-from raygleason.settings import ConfigSource, Overrides
-from raygleason.storage import Location, PathLike
+from raygleason.runs.results import GradingResult
+from raygleason.storage.location import PathLike
 
 
-def train(
-    features: PathLike,
-    labels: PathLike,
-    out: PathLike,
-    *,
-    config: ConfigSource = None,
-    overrides: Overrides = None,
-    task: str | None = None,
-    address: str | None = None,
-    mpp: float | None = None,
-) -> GradingResult:
+def train(features: PathLike, labels: PathLike, out: PathLike, **options: Unpack[Options]) -> GradingResult:
     """Cross-validate on a run's embeddings or on another tool's feature files, and save the model."""
-    folder = RunFolder(Location.of(out))
-    settings = training_config(features, folder, config, overrides, task, mpp)
-    found = inspect_features(features, labels, settings)
-    with folder.claim("training"), Session(address, settings.cluster) as session:
-        cross_validate(found, [(folder, settings)], session)
+    folder = RunFolder.at(out)
+    config = training_config(features, folder, options)
+    found = inspect_features(features, labels, config)
+    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+        cross_validate(found, [(folder, config)], session)
         write_report(folder)
         return GradingResult.read(folder)

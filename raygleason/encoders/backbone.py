@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn.functional import interpolate
 
 from raygleason.encoders.weights import BACKBONES, CONFIG, PREPROCESSOR, TUNED, WEIGHT_FILES, Weights
-from raygleason.errors import InputError
+from raygleason.messages.errors import InputError
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

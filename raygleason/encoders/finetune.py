@@ -1,4 +1,4 @@
-"""Tuning a backbone to tell Gleason patterns apart, to the paper's recipe."""
+"""Fine-tuning a backbone to tell Gleason patterns apart, to the paper's recipe."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,33 +11,33 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from raygleason.checkpoints import Checkpoint
-from raygleason.config import Finetune
+from raygleason.config.schema import Finetune
 from raygleason.encoders.backbone import Backbone
 from raygleason.encoders.patch_set import PatchSet
-from raygleason.precision import fast_dtype
-from raygleason.seeding import reseed
+from raygleason.training.checkpoints import Checkpoint
+from raygleason.training.precision import fast_dtype
+from raygleason.training.seeding import reseed
 
 MOMENTUM = 0.9
 PROBE_PATCHES = 20_000
 
 
 class Tuner:
-    def __init__(self, backbone: Backbone, learn: PatchSet, settings: Finetune, seed: int, device: str) -> None:
-        self.learn, self.settings, self.seed, self.device = learn, settings, seed, torch.device(device)
-        self.classes, self.labels = np.unique(learn.patterns, return_inverse=True)
+    def __init__(self, backbone: Backbone, train: PatchSet, settings: Finetune, seed: int, device: str) -> None:
+        self.train, self.settings, self.seed, self.device = train, settings, seed, torch.device(device)
+        self.classes, self.labels = np.unique(train.patterns, return_inverse=True)
         self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.chunk_size = settings.batch_size
         reseed([seed])
-        width = self._features(learn, np.arange(1)).shape[1]
+        width = self._features(train, np.arange(1)).shape[1]
         self.head = nn.Linear(width, len(self.classes)).to(self.device)
         self.model = nn.Sequential(self.backbone, self.head)
 
     def probe(self, tests: dict[str, PatchSet]) -> dict[str, float]:
         """The accuracy of a linear model on the backbone as it stands."""
-        order = np.random.default_rng(self.seed).permutation(len(self.learn))[:PROBE_PATCHES]
+        order = np.random.default_rng(self.seed).permutation(len(self.train))[:PROBE_PATCHES]
         linear = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=1000))
-        linear.fit(self._features(self.learn, order).cpu().numpy(), self.learn.patterns[order])
+        linear.fit(self._features(self.train, order).cpu().numpy(), self.train.patterns[order])
         return {
             name: float(linear.score(self._features(test, np.arange(len(test))).cpu().numpy(), test.patterns))
             for name, test in tests.items()
@@ -56,10 +56,10 @@ class Tuner:
 
         for epoch in checkpoint.epochs(settings.epochs, state):
             rng = reseed([self.seed, epoch + 1])
-            order = self.learn.epoch_order(rng)
+            order = self.train.epoch_order(rng)
             steps = math.ceil(len(order) / settings.batch_size)
             self.model.train()
-            for step, batch in enumerate(self.learn.batches(order, settings.batch_size, int(rng.integers(2**31)))):
+            for step, batch in enumerate(self.train.batches(order, settings.batch_size, int(rng.integers(2**31)))):
                 optimiser.param_groups[0]["lr"] = settings.learning_rate * self._schedule(epoch + (step + 0.5) / steps)
                 self._backward(*batch)
                 optimiser.step()

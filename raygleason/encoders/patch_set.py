@@ -1,25 +1,29 @@
 """Labelled patches, served in batches from their cache on disk."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
+from torch.utils.data import DataLoader
 
-from raygleason.config import Colour
+from raygleason.config.schema import Colour
 from raygleason.encoders.augment import augment
 from raygleason.slides.patch_file import PatchFile
 from raygleason.slides.reinhard import reinhard
-from raygleason.storage import Location
+from raygleason.storage.location import Location
 
 RARE_PATTERN = 5
+MAX_LOADER_WORKERS = 8
 
 
 class PatchSet:
     """Every patch takes its slide's pattern."""
 
-    def __init__(self, slides: Sequence[tuple[Location, int]], colour: Colour, threads: int) -> None:
-        self._files, self._colour, self._threads = [PatchFile(location) for location, _ in slides], colour, threads
+    def __init__(self, slides: Sequence[tuple[Location, int]], colour: Colour, cores: int) -> None:
+        self._files, self._colour = [PatchFile(location) for location, _ in slides], colour
+        self._workers = min(cores - 1, MAX_LOADER_WORKERS)
         self._places = [(number, row) for number, file in enumerate(self._files) for row in range(len(file))]
         self.patterns = np.array([slides[number][1] for number, _ in self._places], dtype=int)
 
@@ -33,23 +37,17 @@ class PatchSet:
         repeats = rng.choice(rare, max(0, others.min() - len(rare))) if len(rare) else rare
         return rng.permutation(np.concatenate([np.arange(len(self)), repeats]))
 
-    def batches(
-        self, order: np.ndarray, size: int, augment_seed: int | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each batch's indices and pixels, decoded a few batches ahead."""
+    def batches(self, order: np.ndarray, size: int, augment_seed: int | None = None) -> DataLoader:
+        """Each batch's indices and pixels. A batch has a seed of its own, so the number of workers changes nothing."""
+        starts: Any = range(0, len(order), size)
+        load = partial(self._batch, order, size, augment_seed)
+        # Without a generator of its own, the loader would draw from the one that dropout uses.
+        return DataLoader(starts, None, collate_fn=load, num_workers=self._workers, generator=torch.Generator())
 
-        def load(start: int) -> tuple[np.ndarray, np.ndarray]:
-            rng = None if augment_seed is None else np.random.default_rng([augment_seed, start])
-            indices = order[start : start + size]
-            return indices, np.stack([self._patch(index, rng) for index in indices])
-
-        with ThreadPoolExecutor(self._threads) as pool:
-            ahead: deque[Future[tuple[np.ndarray, np.ndarray]]] = deque()
-            for start in range(0, len(order), size):
-                ahead.append(pool.submit(load, start))
-                if len(ahead) > 2 * self._threads:
-                    yield ahead.popleft().result()
-            yield from (future.result() for future in ahead)
+    def _batch(self, order: np.ndarray, size: int, seed: int | None, start: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = None if seed is None else np.random.default_rng([seed, start])
+        indices = order[start : start + size]
+        return indices, np.stack([self._patch(index, rng) for index in indices])
 
     def _patch(self, index: int, rng: np.random.Generator | None) -> np.ndarray:
         number, row = self._places[index]

@@ -1,15 +1,14 @@
 """An encoder's files, fetched once on the driver so that workers need no internet."""
 
 import hashlib
-import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from raygleason.config import EncoderSettings, Settings
-from raygleason.errors import InputError, RaygleasonError
-from raygleason.storage import Location
+from raygleason.config.schema import EncoderSettings, Settings
+from raygleason.messages.errors import InputError, RaygleasonError
+from raygleason.storage.location import Location
 
 # The backbones of the paper's table 2, each with torchvision's ImageNet weights.
 BACKBONES = {
@@ -141,12 +140,9 @@ def _from_hub(repository: str, revision: str | None, extras: list[str]) -> tuple
 def _from_torchvision(url: str) -> Location:
     import torch.hub  # slow to import
 
-    file = Location.of(Path(torch.hub.get_dir(), "checkpoints", Path(url).name))
+    file = Path(torch.hub.get_dir(), "checkpoints", Path(url).name)
     if not file.exists():
-        with urllib.request.urlopen(url, timeout=60) as response:
-            content = response.read()
+        file.parent.mkdir(parents=True, exist_ok=True)
         # torchvision's file names end in the start of their hash.
-        if not hashlib.sha256(content).hexdigest().startswith(file.stem.rpartition("-")[2]):
-            raise ValueError("the download is damaged")
-        file.write(content)
-    return file
+        torch.hub.download_url_to_file(url, str(file), hash_prefix=file.stem.rpartition("-")[2], progress=False)
+    return Location.of(file)

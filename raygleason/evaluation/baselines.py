@@ -8,11 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from raygleason.checkpoints import Checkpoint
 from raygleason.cohort.tasks import TASKS
-from raygleason.config import Config, Training
+from raygleason.config.schema import Config, Training
 from raygleason.features.bag import DEVIATION, MAXIMUM, MEAN, Bag
-from raygleason.features.survey import Summary
+from raygleason.features.summary import FeatureSummary
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import build_graph
 from raygleason.graphs.projection import Projection
@@ -20,6 +19,7 @@ from raygleason.models.fitting import TrainingSet
 from raygleason.models.network import AttentionNetwork
 from raygleason.models.ridge import fit_ridge
 from raygleason.models.training import train_network
+from raygleason.training.checkpoints import Checkpoint
 
 STATISTICS = [MEAN, DEVIATION, MAXIMUM]
 LOGISTIC_C, RIDGE_ALPHA = 0.03, 1000
@@ -28,8 +28,8 @@ ATTENTION_EPOCHS = 30
 
 def baselines(
     slides: TrainingSet,
-    tests: Sequence[Summary],
-    read: Callable[[Summary], Bag],
+    tests: Sequence[FeatureSummary],
+    read: Callable[[FeatureSummary], Bag],
     projection: Projection,
     config: Config,
     seed: list[int],
@@ -59,20 +59,20 @@ def _logistic(slides: TrainingSet, tests: np.ndarray, classes: int) -> np.ndarra
 def _ridge(slides: TrainingSet, tests: np.ndarray, classes: int, config: Config, seed: list[int]) -> np.ndarray:
     pooled = slides.pooled(STATISTICS)
 
-    def scores(learn: np.ndarray | slice, scored: np.ndarray) -> np.ndarray:
-        weights, intercept = fit_ridge(pooled[learn], slides.severities[learn], RIDGE_ALPHA)
+    def scores(train: np.ndarray | slice, scored: np.ndarray) -> np.ndarray:
+        weights, intercept = fit_ridge(pooled[train], slides.severities[train], RIDGE_ALPHA)
         return np.tensordot(scored, weights) + intercept
 
     held_out = np.full(len(pooled), np.nan)
-    for learn, validate in slides.inner_splits(config.cv.inner_folds, seed):
-        held_out[validate] = scores(learn, pooled[validate])
+    for train, validate in slides.inner_splits(config.cv.inner_folds, seed):
+        held_out[validate] = scores(train, pooled[validate])
     return slides.calibration(held_out, classes).probabilities(scores(slice(None), tests))
 
 
 def _attention(
     slides: TrainingSet,
-    tests: Sequence[Summary],
-    read: Callable[[Summary], Bag],
+    tests: Sequence[FeatureSummary],
+    read: Callable[[FeatureSummary], Bag],
     projection: Projection,
     classes: int,
     config: Config,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from raygleason.cohort.folds import linked_groups
 from raygleason.cohort.tasks import Task
-from raygleason.config import Config
+from raygleason.config.schema import Config
 from raygleason.evaluation.metrics import interval, point_metrics, predicted_classes, resampled_metrics
 
 

@@ -35,3 +35,8 @@ def features_fingerprint(features: np.ndarray) -> str:
     """The same for the same numbers, whatever the file's name or format."""
     spread = features[:: max(1, len(features) // 16)]
     return hashlib.sha256(repr(features.shape).encode() + spread.tobytes()).hexdigest()[:32]
+
+
+def floored(deviations: np.ndarray) -> np.ndarray:
+    """For standardising: a feature that is nearly dead in training must not explode on a new slide."""
+    return np.maximum(deviations, 0.1 * deviations.mean() + 1e-12)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pyarrow.fs import FileInfo
 
-from raygleason.errors import InputError, SlideError
 from raygleason.features import embeddings, foreign
 from raygleason.features.bag import Bag, features_fingerprint
-from raygleason.listing import find_files, require_distinct_ids
+from raygleason.messages.errors import InputError, SlideError
 from raygleason.slides.selection import slide_rng
-from raygleason.storage import Location, PathLike
+from raygleason.storage.listing import find_files, require_distinct_ids
+from raygleason.storage.location import Location, PathLike
 
 FOREIGN_READERS = {
     ".h5": foreign.read_hdf5,
@@ -27,6 +28,11 @@ class FeatureFile:
     slide_id: str
     location: Location
     size: int = 0
+    modified: int = 0
+
+    @classmethod
+    def of(cls, slide_id: str, location: Location, info: FileInfo) -> "FeatureFile":
+        return cls(slide_id, location, info.size or 0, info.mtime_ns or 0)
 
     def read(self, max_patches: int | None = None, seed: int = 0) -> tuple[Bag, str]:
         """The bag, sampled down if need be, and the fingerprint of the whole of it."""
@@ -68,7 +74,7 @@ def find_features(source: PathLike) -> list[FeatureFile]:
     twins = {file.parent.parent / "pt_files" / f"{file.stem}.pt" for file in found if file.parent.name == "h5_files"}
     # TRIDENT keeps coordinates in files of their own, beside the features.
     twins |= {file for file in found if file.parent.name == "patches" and file.name.endswith("_patches.h5")}
-    files = [FeatureFile(file.stem, file, info.size or 0) for file, info in found.items() if file not in twins]
+    files = [FeatureFile.of(file.stem, file, info) for file, info in found.items() if file not in twins]
     if not files:
         raise InputError(f"{Location.of(source)} is no run folder, and has no .h5, .pt or .npy files. Check the path.")
     require_distinct_ids((file.slide_id, file.location) for file in files)

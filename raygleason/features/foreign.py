@@ -5,8 +5,8 @@ import io
 import h5py
 import numpy as np
 
-from raygleason.errors import SlideError
 from raygleason.features.bag import Bag
+from raygleason.messages.errors import SlideError
 
 
 def read_hdf5(content: bytes) -> Bag:

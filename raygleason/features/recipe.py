@@ -1,6 +1,8 @@
 """Everything that shaped a set of embeddings."""
 
-from raygleason.config import Colour, Config, Selection, Settings, Tiling
+from pydantic import Field
+
+from raygleason.config.schema import Colour, Config, Selection, Settings, Tiling
 from raygleason.encoders.weights import EncoderId
 
 
@@ -29,8 +31,8 @@ class Recipe(Settings):
         return self.tiling, self.selection, self.colour, self.encoder.content
 
 
-class Tutors(Settings):
-    """Whom a tuned extractor learned from. No model that uses it may score them."""
+class FinetunePatients(Settings):
+    """Whom a fine-tuned extractor was trained on. No model that uses it may score them."""
 
     patients: list[str] = []
     slides: list[str] = []
@@ -42,4 +44,4 @@ class Provenance(Settings):
 
     config: Config
     recipe: Recipe
-    tutors: Tutors = Tutors()
+    finetune_patients: FinetunePatients = Field(FinetunePatients(), alias="tutors")  # its name in saved files

@@ -14,10 +14,10 @@ PADDING_ROWS = 4096
 
 @dataclass(frozen=True)
 class Batch:
-    """Graphs padded to one length. `presence` is 1 for a patch and 0 for padding."""
+    """Graphs padded to one length. `mask` is 1 for a patch and 0 for padding."""
 
     propagated: torch.Tensor
-    presence: torch.Tensor
+    mask: torch.Tensor
     normalised: SymmetricMatrix
     adjacency: SymmetricMatrix
     edge_counts: torch.Tensor
@@ -66,7 +66,7 @@ class GraphSet:
         dtype = self.propagated.dtype
         return Batch(
             propagated=self.propagated.index_select(0, node.flatten()).view(len(ids), length, -1),
-            presence=present.to(dtype),
+            mask=present.to(dtype),
             normalised=SymmetricMatrix(row_starts, columns, self.weights[source]),
             adjacency=SymmetricMatrix(row_starts, columns, self.is_edge[source].to(dtype)),
             edge_counts=(entries - sizes).to(dtype),

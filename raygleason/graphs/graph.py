@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from raygleason.config import GraphSettings
+from raygleason.config.schema import GraphSettings
 from raygleason.features.bag import Bag
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.projection import Projection

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 
-from raygleason.config import GraphSettings
+from raygleason.config.schema import GraphSettings
+from raygleason.features.bag import floored
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,7 @@ class Projection:
     @classmethod
     def fit(cls, patches: np.ndarray, settings: GraphSettings) -> "Projection":
         mean = patches.mean(axis=0, dtype=np.float64)
-        scale = np.ones_like(mean)
-        if settings.standardise:
-            deviation = patches.std(axis=0, dtype=np.float64)
-            # A feature that is nearly dead in training must not explode on a new slide.
-            scale = np.maximum(deviation, 0.1 * deviation.mean() + 1e-12)
+        scale = floored(patches.std(axis=0, dtype=np.float64)) if settings.standardise else np.ones_like(mean)
         nodes = (patches - mean) / scale
         components = whitening = np.empty((0, 0))
         if 0 < settings.components < nodes.shape[1]:

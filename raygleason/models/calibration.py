@@ -19,7 +19,7 @@ class Calibration:
             return cls(np.ones(1), np.linspace(-1, 1, classes + 1)[1:-1])
         centre, spread = scores.mean(dtype=np.float64), scores.std(dtype=np.float64) or 1.0
         standard = (scores - centre) / spread
-        # One slide's worth of doubt, shared by all, keeps a perfect or one-class split finite.
+        # Label smoothing keeps a perfect or one-class split finite.
         targets = (np.eye(classes)[labels] * len(labels) + 1 / classes) / (len(labels) + 1)
 
         def unpack(free: np.ndarray) -> "Calibration":

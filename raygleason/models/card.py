@@ -1,39 +1,14 @@
 """The model folder: every fold's model, and all else that grading a new slide needs."""
 
-import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
-from raygleason.config import GraphSettings, ModelSettings, Settings, TaskName
-from raygleason.errors import InputError
+from raygleason.config.schema import GraphSettings, ModelSettings, Settings, TaskName
 from raygleason.features.recipe import Recipe
-from raygleason.storage import Location
+from raygleason.messages.errors import InputError
+from raygleason.models.distribution import TrainingDistribution
+from raygleason.storage.layout import ModelFiles
 
 FORMAT = 1
-CARD, EXTRACTOR = "model.json", "extractor.safetensors"
-FEWEST_PATCHES = 10
-# A slide is unusual when it lies this many times further out than the training slides' 99th percentile.
-UNUSUAL_FACTOR = 1.5
-
-
-class Familiar(Settings):
-    """Where the training slides' mean features lie."""
-
-    centre: list[float]
-    spread: list[float]
-    reach: float
-    median_patches: float
-
-    @classmethod
-    def fit(cls, means: np.ndarray, patches: np.ndarray) -> "Familiar":
-        centre, spread = means.mean(axis=0), means.std(axis=0)
-        spread = np.maximum(spread, 0.1 * spread.mean() + 1e-12)
-        reach = float(np.quantile(_distance(means, centre, spread), 0.99))
-        return cls(centre=centre.tolist(), spread=spread.tolist(), reach=reach, median_patches=np.median(patches))
-
-    def flags(self, mean: np.ndarray, patches: int) -> list[str]:
-        unusual = _distance(mean, np.array(self.centre), np.array(self.spread)) > UNUSUAL_FACTOR * self.reach
-        scant = patches < max(min(FEWEST_PATCHES, self.median_patches / 2), self.median_patches / 10)
-        return ["unlike the training slides"] * bool(unusual) + ["very little tissue"] * bool(scant)
 
 
 class ModelCard(Settings):
@@ -50,29 +25,22 @@ class ModelCard(Settings):
     width: int
     max_patches: int
     seed: int
-    familiar: Familiar
+    distribution: TrainingDistribution = Field(alias="familiar")  # its name in saved files
     fingerprints: list[str]
 
     @classmethod
-    def read(cls, folder: Location) -> "ModelCard":
-        if not (folder / CARD).exists():
-            raise InputError(f"{folder} has no {CARD}. Give --model the model folder of a finished run.")
+    def read(cls, model: ModelFiles) -> "ModelCard":
+        if not model.card.exists():
+            raise InputError(f"{model.root} has no {model.card.name}. Give --model the model folder of a finished run.")
         try:
-            fields = (folder / CARD).read_json()
-            if fields.get("format", 0) > FORMAT:
-                raise InputError(f"{folder} was saved by a later raygleason, in format {fields['format']}. Upgrade.")
+            fields = model.card.read_json()
+            if (format := fields.get("format", 0)) > FORMAT:
+                raise InputError(f"{model.root} was saved by a later raygleason, in format {format}. Upgrade.")
             card = cls.model_validate(fields)
         except (ValueError, ValidationError) as error:
-            raise InputError(f"{folder / CARD} is damaged. Copy the model again.") from error
-        tuned = [folder / EXTRACTOR] if card.recipe and card.recipe.encoder.tuned_sha256 else []
-        for file in [*card.fold_files(folder), *tuned]:
+            raise InputError(f"{model.card} is damaged. Copy the model again.") from error
+        tuned = [model.extractor] if card.recipe and card.recipe.encoder.tuned_sha256 else []
+        for file in [*map(model.fold, range(card.folds)), *tuned]:
             if not file.exists():
                 raise InputError(f"{file} is missing. Copy the whole model folder.")
         return card
-
-    def fold_files(self, folder: Location) -> list[Location]:
-        return [folder / f"fold-{fold}.safetensors" for fold in range(self.folds)]
-
-
-def _distance(means: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(np.square((means - centre) / spread), axis=-1))

@@ -17,8 +17,8 @@ class Coarsened(NamedTuple):
 
 def diff_pool(nodes: torch.Tensor, logits: torch.Tensor, batch: Batch) -> Coarsened:
     """The clusters' features and adjacency, each graph's link loss plus entropy, and each cluster's share."""
-    pooled, adjacency, overlap, entropy = _Pool.apply(nodes, logits, batch.presence, batch.adjacency)
-    sizes = batch.presence.sum(dim=1)
+    pooled, adjacency, overlap, entropy = _Pool.apply(nodes, logits, batch.mask, batch.adjacency)
+    sizes = batch.mask.sum(dim=1)
     # ‖A − SSᵀ‖² = ‖A‖² − 2·tr(SᵀAS) + ‖SᵀS‖², so no n × n matrix is ever formed.
     squared = batch.edge_counts - 2 * adjacency.diagonal(dim1=1, dim2=2).sum(dim=1) + overlap.square().sum(dim=(1, 2))
     link = squared.clamp(min=1e-12).sqrt() / sizes.square()
@@ -34,27 +34,27 @@ class _Pool(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, nodes: torch.Tensor, logits: torch.Tensor, presence: torch.Tensor, adjacency: SymmetricMatrix
+        ctx: Any, nodes: torch.Tensor, logits: torch.Tensor, mask: torch.Tensor, adjacency: SymmetricMatrix
     ) -> tuple[torch.Tensor, ...]:
         log_share = logits.log_softmax(dim=-1)
-        share = log_share.exp().mul_(presence[..., None].to(logits.dtype))
+        share = log_share.exp().mul_(mask[..., None].to(logits.dtype))
         reached = adjacency.times(share)
-        ctx.save_for_backward(nodes, log_share, share, reached, presence)
-        entropy = -_row_dots(share, log_share).sum(dim=(1, 2), dtype=presence.dtype)
+        ctx.save_for_backward(nodes, log_share, share, reached, mask)
+        entropy = -_row_dots(share, log_share).sum(dim=(1, 2), dtype=mask.dtype)
         products = (share.mT @ other for other in (nodes, reached, share))
-        return *(product.to(presence.dtype) for product in products), entropy
+        return *(product.to(mask.dtype) for product in products), entropy
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        nodes, log_share, share, reached, presence = ctx.saved_tensors
+        nodes, log_share, share, reached, mask = ctx.saved_tensors
         d_pooled, d_adjacency, d_overlap, d_entropy = (gradient.to(share.dtype) for gradient in gradients)
         d_share = log_share * -d_entropy[:, None, None]
         d_share.baddbmm_(nodes, d_pooled.mT)
         d_share.baddbmm_(reached, d_adjacency + d_adjacency.mT)
         d_share.baddbmm_(share, d_overlap + d_overlap.mT)
         along = _row_dots(d_share, share)
-        d_presence = along[..., 0] / presence.clamp(min=1e-12) if ctx.needs_input_grad[2] else None
-        return share @ d_pooled, d_share.sub_(along).mul_(share), d_presence, None
+        d_mask = along[..., 0] / mask.clamp(min=1e-12) if ctx.needs_input_grad[2] else None
+        return share @ d_pooled, d_share.sub_(along).mul_(share), d_mask, None
 
 
 def _row_dots(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

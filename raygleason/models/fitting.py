@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from raygleason.checkpoints import Checkpoint
 from raygleason.cohort.folds import stratified_folds
 from raygleason.cohort.tasks import TASKS
-from raygleason.config import Config
+from raygleason.config.schema import Config
 from raygleason.features.bag import Bag
-from raygleason.features.survey import Summary
+from raygleason.features.summary import FeatureSummary
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import build_graph
 from raygleason.graphs.projection import Projection
@@ -20,6 +19,7 @@ from raygleason.models.fold_model import SKIP_STATISTICS, Blend, FoldModel
 from raygleason.models.network import GraphNetwork
 from raygleason.models.ridge import fit_ridge
 from raygleason.models.training import Trained, train_network
+from raygleason.training.checkpoints import Checkpoint
 
 Split = tuple[np.ndarray, np.ndarray]
 SKIP_PENALTY_PER_FEATURE = 0.5
@@ -29,7 +29,7 @@ SKIP_PENALTY_PER_FEATURE = 0.5
 class TrainingSet:
     """`labels` is -1 for a slide outside the task's classes. `severities` is 2·primary + secondary."""
 
-    summaries: Sequence[Summary]
+    summaries: Sequence[FeatureSummary]
     groups: np.ndarray
     labels: np.ndarray
     ranks: np.ndarray
@@ -54,46 +54,48 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Fit:
-    """`watched_classes` is, for each epoch, the first network's own class for each watched slide."""
+    """`monitored_classes` is, for each epoch, the first network's own class for each watched slide."""
 
     model: FoldModel
     members: list[Trained]
-    watched_classes: np.ndarray
+    monitored_classes: np.ndarray
 
 
 def fit_fold(
     slides: TrainingSet,
-    read: Callable[[Summary], Bag],
+    read: Callable[[FeatureSummary], Bag],
     config: Config,
     seed: list[int],
     device: str = "cpu",
     checkpoint: Checkpoint = Checkpoint(),  # noqa: B008 (it is frozen)
-    watch: Sequence[Bag] = (),
+    monitor: Sequence[Bag] = (),
 ) -> Fit:
-    """`watch` is for the paper's protocol: those slides are scored after each epoch, and change nothing."""
+    """`monitor` is for the paper's protocol: those slides are scored after each epoch, and change nothing."""
     if not config.train.all_grades:
         slides = slides[slides.labels >= 0]
     levels = slides.ranks - slides.ranks.min() if config.train.all_grades else slides.labels.astype(float)
     projection = Projection.fit(np.concatenate([summary.sample for summary in slides.summaries]), config.graph)
     graph_of = partial(build_graph, projection=projection, settings=config.graph)
-    graphs = GraphSet([*(graph_of(read(summary)) for summary in slides.summaries), *map(graph_of, watch)], device)
+    graphs = GraphSet([*(graph_of(read(summary)) for summary in slides.summaries), *map(graph_of, monitor)], device)
 
     median_patches = np.median([summary.patches for summary in slides.summaries])
     clusters = int(np.clip(round(config.model.cluster_fraction * median_patches), 2, config.model.max_clusters))
     build = partial(GraphNetwork, graphs.propagated.shape[1], clusters, config.model)
     splits = slides.inner_splits(config.cv.inner_folds, seed)[: config.train.members]
-    watched = np.arange(len(levels), len(graphs))
-    all_levels = np.concatenate([levels, np.zeros(len(watch))])
+    monitored = np.arange(len(levels), len(graphs))
+    all_levels = np.concatenate([levels, np.zeros(len(monitor))])
     members = [
-        train_network(build, graphs, all_levels, split, config.train, [*seed, n], checkpoint / f"network-{n}", watched)
+        train_network(
+            build, graphs, all_levels, split, config.train, [*seed, n], checkpoint / f"network-{n}", monitored
+        )
         for n, split in enumerate(splits)
     ]
 
     pooled = slides.pooled(SKIP_STATISTICS)
     network_scores, skip_scores = np.full((2, len(levels)), np.nan)
     ridges = []
-    for member, (learn, validate) in zip(members, splits, strict=True):
-        weights, intercept = fit_ridge(pooled[learn], levels[learn], SKIP_PENALTY_PER_FEATURE * pooled[0].size)
+    for member, (train, validate) in zip(members, splits, strict=True):
+        weights, intercept = fit_ridge(pooled[train], levels[train], SKIP_PENALTY_PER_FEATURE * pooled[0].size)
         ridges.append((weights, intercept))
         network_scores[validate] = member.scores[validate]
         skip_scores[validate] = np.tensordot(pooled[validate], weights) + intercept
@@ -108,4 +110,4 @@ def fit_fold(
     model = FoldModel(config.graph, projection, [member.network for member in members], blend, calibration)  # type: ignore[misc]
     present = np.unique(slides.labels[slides.labels >= 0])
     class_levels = np.array([levels[slides.labels == label].mean() for label in present])
-    return Fit(model, members, present[np.abs(members[0].watched[..., None] - class_levels).argmin(axis=-1)])
+    return Fit(model, members, present[np.abs(members[0].monitored[..., None] - class_levels).argmin(axis=-1)])

@@ -6,14 +6,14 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from raygleason.config import GraphSettings, ModelSettings
+from raygleason.config.schema import GraphSettings, ModelSettings
 from raygleason.features.bag import HIGH_TENTH, LOW_TENTH, MEAN, Bag
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import build_graph
 from raygleason.graphs.projection import Projection
-from raygleason.models.assessment import Assessment
 from raygleason.models.calibration import Calibration
 from raygleason.models.network import GraphNetwork
+from raygleason.models.prediction import SlidePrediction
 
 # Unlike a maximum, none of these grows with the amount of tissue.
 SKIP_STATISTICS = [MEAN, LOW_TENTH, HIGH_TENTH]
@@ -36,24 +36,24 @@ class FoldModel:
     blend: Blend
     calibration: Calibration
 
-    def assess(self, bag: Bag) -> Assessment:
+    def predict(self, bag: Bag) -> SlidePrediction:
         """Always one slide at a time, so that no result can depend on another slide."""
         graph = build_graph(bag, self.projection, self.graph)
         batch = GraphSet([graph]).batch(torch.zeros(1, dtype=torch.long))
         with torch.enable_grad():
-            batch.presence.requires_grad_()
+            batch.mask.requires_grad_()
             outputs = [network(batch) for network in self.networks]
             mean = torch.cat([output.score for output in outputs]).mean()
             # How far the score moves as a patch counts for more: for a linear model, exactly the patch's share.
-            pull = torch.autograd.grad(mean, batch.presence)[0][0].numpy()
+            gradient = torch.autograd.grad(mean, batch.mask)[0][0].numpy()
 
         blend, pooled = self.blend, bag.pooled()
         skip = np.sum(blend.skip_weights * pooled[SKIP_STATISTICS]) + blend.skip_intercept
         score = blend.network_weight * mean.item() + skip
-        shift = blend.network_weight * len(bag) * (pull - pull.mean())
+        shift = blend.network_weight * len(bag) * (gradient - gradient.mean())
         shift += (bag.features - pooled[MEAN]) @ blend.skip_weights.sum(axis=0)
         logits = outputs[0].cluster_logits
-        return Assessment(
+        return SlidePrediction(
             self.calibration.probabilities(score)[0],
             self.calibration.log_odds(score + shift),
             # Assignments are soft, and the largest share is often the same cluster's for a whole slide.

@@ -7,10 +7,10 @@ from torch import nn
 from torch.nn.functional import linear
 from torch_geometric.nn import DenseGCNConv
 
-from raygleason.config import ModelSettings
+from raygleason.config.schema import ModelSettings
 from raygleason.graphs.batch import Batch
 from raygleason.models.diffpool import diff_pool
-from raygleason.precision import fast_dtype
+from raygleason.training.precision import fast_dtype
 
 MANY_CLUSTERS = 64
 
@@ -42,9 +42,9 @@ class GraphNetwork(nn.Module):
             if self.training and self.settings.dropout:
                 nodes = _dropout(nodes, self.settings.dropout)
             nodes = _transform(layer, nodes).relu_()
-        sizes = batch.presence.sum(dim=1)[:, None, None]
+        sizes = batch.mask.sum(dim=1)[:, None, None]
         if not self.settings.diffpool:
-            mean = (batch.presence[:, None] @ nodes / sizes)[:, 0]
+            mean = (batch.mask[:, None] @ nodes / sizes)[:, 0]
             return Output(self.head(mean)[:, 0], torch.zeros_like(sizes[:, 0, 0]))
 
         # With many clusters, the assignment is most of a training step. Grading is always in full precision.
@@ -78,7 +78,7 @@ class AttentionNetwork(nn.Module):
     def forward(self, batch: Batch) -> Output:
         nodes = self.embed(batch.propagated)
         logits = self.attend(self.content(nodes).tanh() * self.gate(nodes).sigmoid())[..., 0]
-        attention = logits.masked_fill(batch.presence == 0, -torch.inf).softmax(dim=1)
+        attention = logits.masked_fill(batch.mask == 0, -torch.inf).softmax(dim=1)
         score = self.head(attention[:, None] @ nodes)[:, 0, 0]
         return Output(score, torch.zeros_like(score))
 

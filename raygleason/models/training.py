@@ -7,22 +7,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from raygleason.checkpoints import Checkpoint
-from raygleason.config import Training
+from raygleason.config.schema import Training
 from raygleason.graphs.batch import GraphSet
-from raygleason.models.stepper import Stepper
-from raygleason.seeding import reseed
+from raygleason.models.trainer import Trainer
+from raygleason.training.checkpoints import Checkpoint
+from raygleason.training.seeding import reseed
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`scores` covers every graph. `watched` has each epoch's levels, and plays no part in choosing an epoch."""
+    """`scores` covers every graph. `monitored` has each epoch's levels, and plays no part in choosing an epoch."""
 
     network: nn.Module
     scores: np.ndarray
     epoch: int
     losses: np.ndarray
-    watched: np.ndarray
+    monitored: np.ndarray
 
 
 def train_network(
@@ -33,14 +33,14 @@ def train_network(
     settings: Training,
     seed: list[int],
     checkpoint: Checkpoint,
-    watch: np.ndarray | None = None,
+    monitor: np.ndarray | None = None,
 ) -> Trained:
     """Learn from the split's first part. The second gives the learning curve and, if asked, the stopping epoch."""
-    learn, validate = split
-    shown = validate if watch is None else np.concatenate([validate, watch])
+    train, validate = split
+    shown = validate if monitor is None else np.concatenate([validate, monitor])
     validate_ids = torch.from_numpy(validate).to(graphs.device)
     reseed(seed)
-    stepper = Stepper(build(), graphs, levels, settings)
+    trainer = Trainer(build(), graphs, levels, settings)
     weights = nn.utils.parameters_to_vector
     # All of this stays on the device, so that no epoch waits for a copy to the host.
     record = {
@@ -48,25 +48,25 @@ def train_network(
         "watched": torch.zeros(settings.epochs, len(shown) - len(validate)),
         "lowest": torch.tensor(torch.inf),
         "kept_epoch": torch.tensor(0),
-        "kept": weights(stepper.parameters).detach().clone(),
+        "kept": weights(trainer.parameters).detach().clone(),
     }
     record = {name: tensor.to(graphs.device) for name, tensor in record.items()}
-    state = stepper.state() | record
+    state = trainer.state() | record
 
     for epoch in checkpoint.epochs(settings.epochs, state):
-        record["losses"][epoch, 0] = stepper.epoch(reseed([*seed, epoch + 1]).permutation(learn))
+        record["losses"][epoch, 0] = trainer.epoch(reseed([*seed, epoch + 1]).permutation(train))
         with torch.no_grad():
-            scores = stepper.scores(shown)
-            loss = stepper.loss(scores[: len(validate)], validate_ids).mean()
-            record["losses"][epoch, 1], record["watched"][epoch] = loss, stepper.levels(scores[len(validate) :])
+            scores = trainer.scores(shown)
+            loss = trainer.loss(scores[: len(validate)], validate_ids).mean()
+            record["losses"][epoch, 1], record["watched"][epoch] = loss, trainer.levels(scores[len(validate) :])
             better = (loss < record["lowest"]) | (settings.stopping == "last")
             record["lowest"].copy_(loss.where(better, record["lowest"]))
             record["kept_epoch"].masked_fill_(better, epoch + 1)
-            record["kept"].copy_(weights(stepper.parameters).where(better, record["kept"]))
+            record["kept"].copy_(weights(trainer.parameters).where(better, record["kept"]))
 
-    kept = record["kept"].split([parameter.numel() for parameter in stepper.parameters])
-    for parameter, values in zip(stepper.parameters, kept, strict=True):
+    kept = record["kept"].split([parameter.numel() for parameter in trainer.parameters])
+    for parameter, values in zip(trainer.parameters, kept, strict=True):
         parameter.detach().copy_(values.view_as(parameter))
-    all_scores = stepper.scores(np.arange(len(graphs))).cpu().numpy()
-    losses, watched = record["losses"].cpu().numpy(), record["watched"].cpu().numpy()
-    return Trained(stepper.network.cpu().eval(), all_scores, int(record["kept_epoch"]), losses, watched)
+    all_scores = trainer.scores(np.arange(len(graphs))).cpu().numpy()
+    losses, monitored = record["losses"].cpu().numpy(), record["watched"].cpu().numpy()
+    return Trained(trainer.network.cpu().eval(), all_scores, int(record["kept_epoch"]), losses, monitored)

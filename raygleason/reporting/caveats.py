@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from raygleason.cohort.tasks import PRESUMES_SEVEN
-from raygleason.reporting.contents import Contents
+from raygleason.reporting.contents import RunContents
 
 
-def caveats(run: Contents) -> Iterator[tuple[str, str]]:
+def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
     """Each is a short statement and its explanation."""
     slides = run.slides
     generated = slides["slide_id"].str.startswith("generated-") & slides["format"].isin(["aperio", "tiff"])
@@ -21,8 +20,8 @@ def caveats(run: Contents) -> Iterator[tuple[str, str]]:
             yield "Some slides have no patient id.", f"They were put into folds one by one, {risk}"
     if run.predictions is None:
         return
-    if run.task.name == "gs7":
-        yield PRESUMES_SEVEN
+    if run.task.caveat:
+        yield run.task.caveat
     if run.is_prediction:
         total = len(run.predictions)
         if seen := run.predictions["seen_in_training"].sum():

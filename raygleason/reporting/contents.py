@@ -6,43 +6,46 @@ from typing import Any
 import pandas as pd
 
 from raygleason.cohort.tasks import TASKS, Task
-from raygleason.config import Config
-from raygleason.errors import InputError
+from raygleason.config.schema import Config
+from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
+from raygleason.storage.location import Location
 
 
 @dataclass(frozen=True)
-class Contents:
+class RunContents:
     """A folder of embeddings has no predictions, and a prediction without labels has no metrics."""
 
+    folder: RunFolder
     record: dict[str, Any]
     config: Config
     slides: pd.DataFrame
     predictions: pd.DataFrame | None
     metrics: dict[str, Any]
     curves: pd.DataFrame | None
-    pictures: set[str]
+    pictures: set[Location]
 
     @classmethod
-    def read(cls, folder: RunFolder) -> "Contents":
-        record, present = folder.record(), {file.name for file in folder.root.files()}
-        needed = ["config.yaml", "slides.parquet"]
+    def read(cls, folder: RunFolder) -> "RunContents":
+        record, has_predictions = folder.record(), folder.has_table("predictions")
+        needed = [folder.config_file, folder.table("slides")]
         if record.get("kind") == "prediction":
-            needed += ["predictions.parquet"]
-        elif "predictions.parquet" in present or ("experiment" not in record and (folder / "work/folds").exists()):
-            needed += ["predictions.parquet", "metrics.json"]
-        if missing := [name for name in needed if name not in present]:
+            needed += [folder.table("predictions")]
+        elif has_predictions or ("experiment" not in record and folder.all_folds.exists()):
+            needed += [folder.table("predictions"), folder.metrics_file]
+        if missing := [file.name for file in needed if not file.exists()]:
             raise InputError(f"{folder.root} has no {missing[0]}. Run its command again to finish it.")
         if "encoder" not in record and (provenance := folder.provenance()):
             record["encoder"] = provenance.recipe.encoder.label
         return cls(
+            folder,
             record,
             folder.config(),
             folder.read_table("slides"),
-            folder.read_table("predictions") if "predictions.parquet" in present else None,
-            (folder / "metrics.json").read_json() if "metrics.json" in present else {},
-            folder.read_table("curves") if "curves.parquet" in present else None,
-            {file.uri.removeprefix(f"{folder.root.uri}/") for file in (folder / "pictures").files(recursive=True)},
+            folder.read_table("predictions") if has_predictions else None,
+            folder.metrics() or {},
+            folder.read_table("curves") if folder.has_table("curves") else None,
+            set(folder.all_pictures.files(recursive=True)),
         )
 
     @property

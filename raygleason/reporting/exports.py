@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from raygleason.config import Tiling
+from raygleason.config.schema import Tiling
 from raygleason.features.bag import Bag
 from raygleason.reporting.pictures import evidence_colours
 from raygleason.slides.scale import MPP_AT_POWER_1

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
 
 from raygleason.cohort.tasks import Task
 from raygleason.evaluation.metrics import point_metrics
@@ -32,7 +33,7 @@ STYLE = {
 
 
 @dataclass(frozen=True)
-class Drawn:
+class SavedFigure:
     """`files` has the content for each of FORMATS."""
 
     name: str
@@ -41,20 +42,13 @@ class Drawn:
     files: dict[str, bytes]
 
 
-def draw_figures(scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task) -> list[Drawn]:
+def draw_figures(scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task) -> list[SavedFigure]:
     labels, called = (scored[column].map(task.classes.index).to_numpy(int) for column in ("label", "predicted"))
     probabilities = scored[task.probability_columns].to_numpy()
     with matplotlib.style.context(["default", STYLE]):
         figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 else []
         figures += [_confusion(labels, called, task), _calibration(labels, probabilities, task)]
         return figures if curves is None else [*figures, _learning(curves)]
-
-
-def roc_points(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates. Tied scores make one diagonal step."""
-    _, steps = np.unique(-scores, return_inverse=True)
-    false, true = (np.append(0, np.bincount(steps, kept).cumsum()) / kept.sum() for kept in (~positive, positive))
-    return false, true
 
 
 def reliability(happened: np.ndarray, stated: np.ndarray) -> pd.DataFrame:
@@ -67,10 +61,10 @@ def reliability(happened: np.ndarray, stated: np.ndarray) -> pd.DataFrame:
     return table.assign(low=centre - reach, high=centre + reach)
 
 
-def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
+def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigure:
     axes, binary = _unit_axes("1 − specificity", "Sensitivity"), len(task.classes) == 2
     for index in [1] if binary else np.unique(labels):
-        false, true = roc_points(labels == index, probabilities[:, index])
+        false, true, _ = roc_curve(labels == index, probabilities[:, index])
         # The table's own arithmetic, so that the two never round apart.
         auc = point_metrics((labels == index).astype(int), probabilities[:, [index, index]])["auc"]
         name = f"{task.classes[index]}: AUC {auc:.3f}"
@@ -80,7 +74,7 @@ def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
     return _saved(axes, "roc", "ROC curve", caption)
 
 
-def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> Drawn:
+def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> SavedFigure:
     axes, size = _axes("Predicted", "Label"), len(task.classes)
     counts = np.bincount(labels * size + called, minlength=size**2).reshape(size, size)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -97,7 +91,7 @@ def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> Drawn:
     return _saved(axes, "confusion", "Confusion matrix", "Counts of slides, shaded by their share of the row.")
 
 
-def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> Drawn:
+def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigure:
     middle = len(task.classes) // 2
     event = task.classes[1] if middle == 1 else f"group {task.classes[middle]} or above"
     axes = _unit_axes(f"Probability of {event}", "Observed share")
@@ -108,7 +102,7 @@ def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> D
     return _saved(axes, "calibration", "Calibration", caption)
 
 
-def _learning(curves: pd.DataFrame) -> Drawn:
+def _learning(curves: pd.DataFrame) -> SavedFigure:
     axes = _axes("Epoch", "Loss")
     for column, name, colour in (("training_loss", "Training", BLUE), ("validation_loss", "Inner split", ORANGE)):
         losses = curves.pivot(index="epoch", columns="fold", values=column)
@@ -132,9 +126,9 @@ def _unit_axes(across: str, up: str) -> Axes:
     return axes
 
 
-def _saved(axes: Axes, name: str, title: str, caption: str) -> Drawn:
+def _saved(axes: Axes, name: str, title: str, caption: str) -> SavedFigure:
     assert isinstance(axes.figure, Figure)
     files = {kind: io.BytesIO() for kind in FORMATS}
     for kind, file in files.items():
         axes.figure.savefig(file, format=kind, dpi=300, metadata=FORMATS[kind])
-    return Drawn(name, title, caption, {kind: file.getvalue() for kind, file in files.items()})
+    return SavedFigure(name, title, caption, {kind: file.getvalue() for kind, file in files.items()})

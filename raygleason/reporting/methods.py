@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from raygleason.config import Config, GraphSettings, ModelSettings
-from raygleason.reporting.contents import Contents
+from raygleason.config.schema import Config, GraphSettings, ModelSettings
+from raygleason.reporting.contents import RunContents
 
 
-def methods(run: Contents) -> list[str]:
+def methods(run: RunContents) -> list[str]:
     """A paragraph each for the features, the model and its evaluation."""
     paragraphs = [_features(run)]
     if run.predictions is not None:
@@ -18,7 +18,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _features(run: Contents) -> Iterator[str]:
+def _features(run: RunContents) -> Iterator[str]:
     config, encoder, width = run.config, run.record.get("encoder"), run.record.get("width")
     source = (f" of width {width:,}" if width else "") + (f" from the encoder {encoder}" if encoder else "")
     if not run.record.get("embedded"):
@@ -59,7 +59,7 @@ def _patches(config: Config) -> Iterator[str]:
     yield "Colour was normalised by Reinhard's method." if config.colour.normalise else "Colour was left as scanned."
 
 
-def _model(run: Contents) -> Iterator[str]:
+def _model(run: RunContents) -> Iterator[str]:
     graph, model = run.config.graph, run.config.model
     steps = ["standardised"] * graph.standardise
     if 0 < graph.components < run.record.get("width", graph.components + 1):
@@ -97,7 +97,7 @@ def _network(model: ModelSettings) -> Iterator[str]:
         yield f"A ridge regression on the slide's pooled features gave {model.skip_weight * 100:g}% of the final score."
 
 
-def _training(run: Contents) -> Iterator[str]:
+def _training(run: RunContents) -> Iterator[str]:
     train = run.config.train
     networks = "one network" if train.members == 1 else f"an ensemble of {train.members} networks"
     kept = "the last epoch" if train.stopping == "last" else "the epoch of lowest loss on an inner split"
@@ -111,7 +111,7 @@ def _training(run: Contents) -> Iterator[str]:
     yield f"Scores were calibrated by {scaling}, on training slides held out in inner splits."
 
 
-def _evaluation(run: Contents) -> Iterator[str]:
+def _evaluation(run: RunContents) -> Iterator[str]:
     if not (metrics := run.metrics):
         return
     unit = "patient" if metrics["n_patients"] else "slide"

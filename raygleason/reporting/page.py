@@ -11,20 +11,13 @@ import jinja2
 
 from raygleason.reporting import pictures
 from raygleason.reporting.caveats import caveats
-from raygleason.reporting.contents import Contents
+from raygleason.reporting.contents import RunContents
 from raygleason.reporting.methods import counted, methods
 from raygleason.reporting.tables import grade_counts, remarks, slide_table
 
 if TYPE_CHECKING:
-    from raygleason.reporting.figures import Drawn
+    from raygleason.reporting.figures import SavedFigure
 
-QUESTIONS = {"gs7": "Gleason 3+4 against 4+3", "low-high": "Low against high grade", "isup": "ISUP grade group"}
-# What the two ends of the evidence scale stand for.
-SIDES = {
-    "gs7": ("3+4", "4+3"),
-    "low-high": ("low grade", "high grade"),
-    "isup": ("group 2 or below", "group 3 or above"),
-}
 METRICS = {
     "kappa": "Kappa",
     "accuracy": "Accuracy",
@@ -40,15 +33,15 @@ BASELINES = {
 }
 
 
-def render_page(run: Contents, figures: Sequence["Drawn"]) -> str:
+def render_page(run: RunContents, figures: Sequence["SavedFigure"]) -> str:
     style, script = (
         (files(__package__) / "templates" / name).read_text("utf-8") for name in ("report.css", "report.js")
     )
     return _template().render(
         run=run,
         metrics=run.metrics,
-        question=QUESTIONS[run.task.name],
-        sides=SIDES[run.task.name],
+        question=run.task.title,
+        sides=run.task.sides,
         metric_names={key: name for key, name in METRICS.items() if key in run.metrics},
         baseline_names=BASELINES,
         breakdowns={

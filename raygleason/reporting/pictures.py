@@ -6,10 +6,13 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from raygleason.slides.patches import Patches
+from raygleason.slides.patches import SlideMask, estimated_blue_ratios
+from raygleason.slides.tiling import Grid
+from raygleason.slides.tissue import Masks
+from raygleason.storage.layout import SlidePictures
 
 LONGEST_SIDE, SHORTEST_LONG_SIDE = 1200, 600
-TELLING_PATCHES = 4
+CLOSE_UPS = 4
 EVIDENCE_RANGE = 6.0
 PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
 LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
@@ -61,24 +64,36 @@ def jpeg(pixels: np.ndarray) -> bytes:
     return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 85, colorsubsampling="444")
 
 
-def mask_picture(canvas: Canvas, patches: Patches) -> np.ndarray:
-    """Background greyed, ink in yellow, and the chosen patches outlined."""
+def draw_tiling(
+    pictures: SlidePictures, grid: Grid, mask: SlideMask, tissue: np.ndarray, scores: np.ndarray, selected: np.ndarray
+) -> float:
+    """Save the overview, the mask and the blue-ratio map, and give their scale."""
+    canvas = Canvas.of(mask.overview.pixels, mask.overview.downsample)
+    if np.isnan(scores).any():
+        scores = estimated_blue_ratios(grid, mask.overview, tissue)
+    pictures.overview.write(jpeg(canvas.pixels))
+    pictures.mask.write(jpeg(_mask_picture(canvas, mask.masks, grid.base_corners(selected), grid.base_side)))
+    pictures.blue_ratio.write(jpeg(canvas.painted(grid.base_corners(tissue), grid.base_side, _viridis(scores))))
+    return canvas.scale
+
+
+def _mask_picture(canvas: Canvas, masks: Masks, xy: np.ndarray, side: float) -> np.ndarray:
+    """Background greyed, ink in yellow, and the selected patches outlined."""
     paint = canvas.pixels.copy()
-    for mask, colour in ((~patches.masks.tissue, GLASS_GREY), (patches.masks.ink, INK_YELLOW)):
+    for mask, colour in ((~masks.tissue, GLASS_GREY), (masks.ink, INK_YELLOW)):
         fitted = cv2.resize(mask.view(np.uint8), paint.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         cv2.copyTo(cv2.rectangle(np.empty_like(paint), (0, 0), paint.shape[1::-1], colour, cv2.FILLED), fitted, paint)
     picture = cv2.addWeighted(canvas.pixels, 0.5, paint, 0.5, 0)
-    for near, far in canvas.boxes(patches.xy, patches.side):
+    for near, far in canvas.boxes(xy, side):
         cv2.rectangle(picture, near, far, PATCH_GREEN)
     return picture
 
 
-def blue_ratio_picture(canvas: Canvas, patches: Patches) -> np.ndarray:
-    """The paper's figure 3, from the slide's lowest scores in dark blue to its highest in yellow."""
-    low, high = np.quantile(patches.tissue_scores, [0.01, 0.99])
-    shades = np.interp(patches.tissue_scores, [low, high + 1e-6], [0, 255]).astype(np.uint8)
-    colours = cv2.applyColorMap(shades[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
-    return canvas.painted(patches.tissue_xy, patches.side, colours)
+def _viridis(scores: np.ndarray) -> np.ndarray:
+    """As in the paper's figure 3, from the slide's lowest scores in dark blue to its highest in yellow."""
+    low, high = np.quantile(scores, [0.01, 0.99])
+    shades = np.interp(scores, [low, high + 1e-6], [0, 255]).astype(np.uint8)
+    return cv2.applyColorMap(shades[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
 
 
 def evidence_colours(evidence: np.ndarray) -> np.ndarray:
@@ -95,10 +110,10 @@ def cluster_colours(clusters: np.ndarray) -> np.ndarray:
     return np.vstack([CLUSTER_COLOURS, np.full(3, 160, np.uint8)])[np.minimum(places, len(CLUSTER_COLOURS))]
 
 
-def telling_rows(evidence: np.ndarray) -> list[np.ndarray]:
+def extreme_rows(evidence: np.ndarray) -> list[np.ndarray]:
     """The patches that speak most for the higher grade, and those that speak most for the lower."""
     order = np.argsort(-evidence, kind="stable")
-    return [order[:TELLING_PATCHES], order[::-1][:TELLING_PATCHES]]
+    return [order[:CLOSE_UPS], order[::-1][:CLOSE_UPS]]
 
 
 def patch_sheet(rows: list[list[np.ndarray]], evidence: list[np.ndarray]) -> np.ndarray:

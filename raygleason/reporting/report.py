@@ -1,17 +1,17 @@
 """A run folder's report.html, and its figures as files."""
 
-from raygleason.reporting.contents import Contents
+from raygleason.reporting.contents import RunContents
 from raygleason.reporting.page import render_page
 from raygleason.runs.folder import RunFolder
 
 
 def write_report(folder: RunFolder) -> None:
-    run, figures = Contents.read(folder), []
+    run, figures = RunContents.read(folder), []
     if run.metrics:
         from raygleason.reporting.figures import draw_figures  # matplotlib loads more slowly than a slide is graded
 
         figures = draw_figures(run.scored, run.curves, run.task)
     for figure in figures:
         for kind, content in figure.files.items():
-            (folder / f"figures/{figure.name}.{kind}").write(content)
-    (folder / "report.html").write(render_page(run, figures))
+            folder.figure(figure.name, kind).write(content)
+    folder.report_file.write(render_page(run, figures))

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from raygleason.reporting.contents import Contents
+from raygleason.reporting.contents import RunContents
+from raygleason.storage.layout import SlidePictures
 
-PICTURES = {"scan": ("mask", "blue-ratio"), "why": ("evidence", "clusters", "telling")}
 HEADINGS = {
     "slide_id": "Slide",
     "patient_id": "Patient",
@@ -19,7 +19,7 @@ COUNTS = {"fold": "Fold", "selected_patches": "Patches"}
 SCORE_OF_NAME = {"benign": 0, "GG1": 6, "GG2": 7, "GG3": 7, "7": 7, "GG4": 8, "GG5": 9}
 
 
-def slide_table(run: Contents) -> dict[str, Any]:
+def slide_table(run: RunContents) -> dict[str, Any]:
     """For the page's script. A column with `digits` holds numbers, and a column with no values is left out."""
     table = _joined(run)
     columns: list[dict[str, Any]] = [{"key": key, "title": title} for key, title in HEADINGS.items()]
@@ -30,12 +30,12 @@ def slide_table(run: Contents) -> dict[str, Any]:
     columns = [column for column in columns if column["key"] in table and table[column["key"]].notna().any()]
     keys = [*(column["key"] for column in columns), "reason"]
     values = table[keys].astype(object).where(table[keys].notna(), None).to_dict("records")
-    homes = zip("pictures/" + table["name"].fillna(""), table["explanations"].fillna(""), strict=True)
-    rows = [row | _pictures(*home, run.pictures) for row, home in zip(values, homes, strict=True)]
+    places = zip(table["name"].fillna(""), table["explanations"].fillna(""), strict=True)
+    rows = [row | {"pictures": _pictures(run, *place)} for row, place in zip(values, places, strict=True)]
     return {"columns": columns, "rows": rows}
 
 
-def grade_counts(run: Contents) -> list[dict[str, Any]]:
+def grade_counts(run: RunContents) -> list[dict[str, Any]]:
     slides = run.slides
     if slides["gleason"].isna().all():
         return []
@@ -50,14 +50,14 @@ def grade_counts(run: Contents) -> list[dict[str, Any]]:
     return sorted(counts.reset_index().to_dict("records"), key=lambda row: (_score(row["gleason"]), row["gleason"]))
 
 
-def remarks(run: Contents) -> list[tuple[str, str, list[str]]]:
+def remarks(run: RunContents) -> list[tuple[str, str, list[str]]]:
     """Each status and reason with its slides: failed, then skipped, then the notes on usable slides."""
     slides = run.slides[(run.slides["status"] != "ok") | (run.slides["reason"] != "")]
     causes = [(status, why, list(group["slide_id"])) for (status, why), group in slides.groupby(["status", "reason"])]
     return sorted(causes, key=lambda cause: cause[0] == "ok")
 
 
-def _joined(run: Contents) -> pd.DataFrame:
+def _joined(run: RunContents) -> pd.DataFrame:
     table = run.slides.reindex(columns=run.slides.columns.union(["explanations"])).astype({"explanations": "string"})
     words = {"status": table["status"].replace("ok", "")}
     if run.predictions is not None:
@@ -72,13 +72,14 @@ def _joined(run: Contents) -> pd.DataFrame:
     said = pd.DataFrame(words).astype("string").fillna("").itertuples(index=False)
     table["remarks"] = ["; ".join(filter(None, row)) or None for row in said]
     # A label that only repeats the Gleason column says nothing.
-    return table.drop(columns="label", errors="ignore") if run.task.name == "gs7" else table
+    return table.drop(columns="label", errors="ignore") if run.task.only_patterns else table
 
 
-def _pictures(scan: str, why: str, present: set[str]) -> dict[str, Any]:
-    homes = {"scan": scan, "why": why}
-    paths = {name: f"{homes[home]}/{name}.jpg" for home, names in PICTURES.items() for name in names}
-    return {"pictures": {name: path for name, path in paths.items() if path in present}}
+def _pictures(run: RunContents, name: str, explanations: str) -> dict[str, str]:
+    """The relative path of each picture that the slide has, by the picture's name."""
+    scan, why = run.folder.pictures(name), SlidePictures(run.folder.root / explanations)
+    files = scan.mask, scan.blue_ratio, why.evidence, why.clusters, why.close_ups
+    return {file.stem: run.folder.relative(file) for file in files if file in run.pictures}
 
 
 def _score(gleason: str) -> int:

@@ -8,8 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from raygleason.console import printable, some
-from raygleason.results import CheckResult, DemoResult, EmbedResult, GradingResult, Result, TableResult
+from raygleason.messages.console import printable, some
+from raygleason.runs.folder import RunFolder
+from raygleason.runs.results import CheckResult, DemoResult, EmbedResult, GradingResult, Result, TableResult
 
 CHECK_COLUMNS = ["slide_id", "status", "reason", "format", "mpp", "patient_id", "site", "gleason"]
 METRIC_NAMES = {"auc": "AUC", "accuracy": "accuracy", "balanced_accuracy": "balanced", "f1": "F1", "kappa": "kappa"}
@@ -33,8 +34,9 @@ def print_result(result: Result) -> None:
             for problem in result.problems:
                 _line(f"A run would be refused: {problem}")
         case EmbedResult():
-            _line(f"Embedded {result.slides['selected_patches'].sum():,} patches into {result.out}/embeddings")
-            _line(f"Masks and chosen patches: {result.out}/pictures")
+            folder = RunFolder.at(result.out)
+            _line(f"Embedded {result.slides['selected_patches'].sum():,} patches into {folder.all_embeddings}")
+            _line(f"Masks and selected patches: {folder.all_pictures}")
         case TableResult():
             _table(result.table.rename(columns=lambda name: name.replace("_", "\n")))
             _line(f"'paper protocol' picks the best epoch on the test data, and is optimistic. Saved in {result.out}")
@@ -59,7 +61,7 @@ def _grades(result: GradingResult) -> None:
     if "flags" in predictions:
         shown = predictions.filter(regex="^(slide_id|label|predicted|flags|p_.*)$").dropna(axis=1, how="all")
         _table(shown.head(MAX_PREDICTION_ROWS))
-        _line(f"All {len(predictions):,} grades: {result.out}/predictions.csv")
+        _line(f"All {len(predictions):,} grades: {RunFolder.at(result.out).table('predictions', 'csv')}")
     if metrics := result.metrics:
         patients = f"of {metrics['n_patients']:,} patients" if metrics["n_patients"] else "of unknown patients"
         kind = "Out-of-fold" if metrics["folds"] else "External validation"

@@ -1,1 +1,1 @@
-"""A run: its folder, its slides and its folds."""
+"""A run: its folder, its manifest of slides, its splits and its results."""

@@ -1,4 +1,4 @@
-"""The layout of a run folder."""
+"""Reading and writing a run folder. Its paths are in `storage.layout`."""
 
 import contextlib
 import io
@@ -6,76 +6,67 @@ import itertools
 import re
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from raygleason.config import Config
-from raygleason.console import say
-from raygleason.errors import InputError
+from raygleason.config.loading import dump_config, load_config
+from raygleason.config.schema import Config
+from raygleason.features.embeddings import read_metadata
 from raygleason.features.recipe import Provenance
-from raygleason.listing import RUN_MARKER, RUN_SUBFOLDERS
-from raygleason.runs.lock import hold
-from raygleason.settings import dump_config, load_config
-from raygleason.storage import Location, PathLike
+from raygleason.messages.console import say
+from raygleason.messages.errors import InputError
+from raygleason.runs.lock import lock_folder
+from raygleason.storage.layout import SUBFOLDERS, RunLayout
+from raygleason.storage.location import Location, PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-RESULTS = (
-    *("metrics.json", "report.html", "model", "figures", "predictions.csv", "patients.csv"),
-    *(f"{table}.parquet" for table in ("predictions", "patients", "baselines", "evidence", "curves")),
-)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @dataclass(frozen=True)
-class RunFolder:
-    root: Location
+class RunFolder(RunLayout):
+    @classmethod
+    def at(cls, path: PathLike) -> "RunFolder":
+        return cls(Location.of(path))
 
     @classmethod
     def existing(cls, path: PathLike) -> "RunFolder":
-        folder = cls(Location.of(path))
+        folder = cls.at(path)
         if not folder.exists():
             raise InputError(f"{folder.root} is not a run folder. Give the --out of an earlier command.")
         folder.record()
         return folder
 
-    def __truediv__(self, name: str) -> Location:
-        return self.root / name
-
     def exists(self) -> bool:
-        return (self / RUN_MARKER).exists()
-
-    def embeddings(self, name: str) -> Location:
-        return self / f"embeddings/{name}.parquet"
-
-    def pictures(self, name: str) -> Location:
-        return self / f"pictures/{name}"
+        return self.record_file.exists()
 
     @contextlib.contextmanager
-    def claim(self, kind: str) -> Iterator["RunFolder"]:
-        """Hold the folder for writing. `kind` is "training" or "prediction", and one never overwrites the other."""
+    def open_for_writing(self, kind: str) -> Iterator["RunFolder"]:
+        """`kind` is "training" or "prediction", and one never overwrites the other."""
         if self.root.exists() and not self.root.is_folder():
             raise InputError(f"{self.root} is a file. Give --out a folder.")
         if not self.exists():
-            ours = (*RESULTS, *RUN_SUBFOLDERS, "config.yaml", "slides.parquet")
-            if taken := [name for name in ours if (self / name).exists()]:
-                raise InputError(f"{self / taken[0]} is not ours, and would be overwritten. Choose another --out.")
+            ours = (*self.results, *(self.root / name for name in SUBFOLDERS), self.config_file, self.table("slides"))
+            if taken := [location for location in ours if location.exists()]:
+                raise InputError(f"{taken[0]} is not ours, and would be overwritten. Choose another --out.")
         elif (held := self.record().get("kind")) != kind:
             raise InputError(f"{self.root} holds a {held or 'different'} run. Choose another --out.")
-        with hold(self.root):
+        with lock_folder(self.lock_file):
             self.update(format=FORMAT, kind=kind)
             yield self
 
     def record(self) -> dict[str, Any]:
-        record = (self / RUN_MARKER).read_json() if self.exists() else {}
+        record = self.record_file.read_json() if self.exists() else {}
         if record.get("format", FORMAT) > FORMAT:
             raise InputError(f"{self.root} was written by a later raygleason, in format {record['format']}. Upgrade.")
         return record
 
     def update(self, **fields: Any) -> None:
-        (self / RUN_MARKER).write_json(self.record() | fields)
+        self.record_file.write_json(self.record() | fields)
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -84,58 +75,75 @@ class RunFolder:
         self.update(seconds=self.record().get("seconds", {}) | {stage: round(time.monotonic() - started, 1)})
 
     def config(self) -> Config:
-        return load_config((self / "config.yaml").uri)
+        return load_config(self.config_file.uri)
 
     def set_config(self, config: Config) -> None:
         # The size of the cluster changes no result.
-        if (self / "config.yaml").exists() and self.config().model_copy(update={"cluster": config.cluster}) != config:
-            self.retire_results()
-        (self / "config.yaml").write(dump_config(config))
+        if self.config_file.exists() and self.config().model_copy(update={"cluster": config.cluster}) != config:
+            self.archive_results()
+        self.config_file.write(dump_config(config))
+
+    def metrics(self) -> dict[str, Any] | None:
+        return self.metrics_file.read_json() if self.metrics_file.exists() else None
 
     def embeddings_run(self) -> "RunFolder":
         """The run whose embeddings this one used, which may be itself."""
         elsewhere = self.record().get("embeddings_in")
-        return RunFolder(Location.of(elsewhere)) if elsewhere else self
+        return RunFolder.at(elsewhere) if elsewhere else self
 
     def provenance(self) -> Provenance | None:
-        file = self / "embeddings/_provenance.json"
-        return Provenance.model_validate_json(file.read()) if file.exists() else None
+        return Provenance.model_validate_json(self.provenance_file.read()) if self.provenance_file.exists() else None
 
     def set_provenance(self, provenance: Provenance) -> None:
-        # Parquet readers pass over a name with a leading underscore.
-        (self / "embeddings/_provenance.json").write(provenance.model_dump_json(indent=1))
+        self.provenance_file.write(provenance.model_dump_json(indent=1))
 
-    def retire_results(self) -> None:
+    def keep_embeddings(self, names: set[str]) -> dict[str, dict[str, Any]]:
+        """Leave only these embeddings in view, and give the metadata of those that exist. Others go to the cache."""
+        current, cache = self.all_embeddings, self.embedding_cache
+        moves = [(file, cache) for file in current.files() if file.suffix == ".parquet" and file.stem not in names]
+        if moves:
+            say(f"Embeddings of other slides or settings ({len(moves):,}) are kept in {cache} until they are needed.")
+        moves += [(file, current) for file in cache.files() if file.stem in names]
+        if moves:
+            self.archive_results()
+        for file, target in moves:
+            file.move(target / file.name)
+        present = [file for file in current.files() if file.stem in names]
+        with ThreadPoolExecutor(8) as pool:
+            found = dict(zip(present, pool.map(read_metadata, present), strict=True))
+        for file in (file for file, metadata in found.items() if not metadata):
+            file.remove()
+        return {file.stem: metadata for file, metadata in found.items() if metadata}
+
+    def archive_results(self) -> None:
         """Results that no longer match the folder's settings or slides are moved aside, never deleted."""
-        if not (present := [name for name in RESULTS if (self / name).exists()]):
+        if not (present := [location for location in self.results if location.exists()]):
             return
-        target = next(place for number in itertools.count(1) if not (place := self / f"previous/{number}").exists())
+        target = next(place for number in itertools.count(1) if not (place := self.previous(number)).exists())
         say(f"The earlier results do not match this command, and were moved to {target}.")
-        if (self / "config.yaml").exists():
-            (target / "config.yaml").write((self / "config.yaml").read())
-        for name in present:
-            for file in (self / name).files(recursive=True) if (self / name).is_folder() else [self / name]:
-                file.move(target / file.uri.removeprefix(f"{self.root.uri}/"))
-            (self / name).remove()
+        if self.config_file.exists():
+            RunLayout(target).config_file.write(self.config_file.read())
+        for location in present:
+            for file in location.files(recursive=True) if location.is_folder() else [location]:
+                file.move(target / self.relative(file))
+            location.remove()
         stale = ("experiment", "encoder", "width")
-        (self / RUN_MARKER).write_json({key: value for key, value in self.record().items() if key not in stale})
+        self.record_file.write_json({key: value for key, value in self.record().items() if key not in stale})
+
+    def has_table(self, name: str) -> bool:
+        return self.table(name).exists()
 
     def read_table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd  # workers never read tables, and start faster without it
+        import pandas as pd  # a slide's decoder never reads tables, and starts faster without it
 
-        if not (self / f"{name}.parquet").exists():
-            raise InputError(f"{self.root} has no {name}.parquet. Run its command again to finish it.")
-        return pd.read_parquet(io.BytesIO((self / f"{name}.parquet").read()))
+        if not self.has_table(name):
+            raise InputError(f"{self.root} has no {self.table(name).name}. Run its command again to finish it.")
+        return pd.read_parquet(io.BytesIO(self.table(name).read()))
 
     def write_table(self, name: str, table: "pd.DataFrame", csv: bool = False) -> None:
-        (self / f"{name}.parquet").write(table.to_parquet(index=False))
+        self.table(name).write(table.to_parquet(index=False))
         if csv:
-            (self / f"{name}.csv").write(table.map(_as_text).to_csv(index=False).encode("utf-8-sig"))
-
-
-def file_name(slide_id: str, key: str) -> str:
-    """Safe in any file system and URL, and still recognisable."""
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', slide_id).strip('-')[:60] or 'slide'}-{key}"
+            self.table(name, "csv").write(table.map(_as_text).to_csv(index=False).encode("utf-8-sig"))
 
 
 def _as_text(cell: object) -> object:

@@ -1,4 +1,4 @@
-"""One command at a time in a folder. A killed command's hold lapses by itself."""
+"""One command at a time in a folder. A killed command's lock expires by itself."""
 
 import contextlib
 import os
@@ -9,17 +9,17 @@ from collections.abc import Iterator
 
 from filelock import FileLock, Timeout
 
-from raygleason.errors import InputError, RaygleasonError
-from raygleason.storage import Location
+from raygleason.messages.errors import InputError, RaygleasonError
+from raygleason.storage.location import Location
 
-BEAT_SECONDS = 1.0
-LAPSE_SECONDS = 8.0
+HEARTBEAT_SECONDS = 1.0
+EXPIRY_SECONDS = 8.0
 
 
 @contextlib.contextmanager
-def hold(folder: Location) -> Iterator[None]:
-    busy = InputError(f"Another raygleason command is using {folder}. Wait for it, or choose another --out.")
-    with (_file_lock if folder.is_local else _lease)(folder / ".lock", busy):
+def lock_folder(file: Location) -> Iterator[None]:
+    busy = InputError(f"Another raygleason command is using {file.parent}. Wait for it, or choose another --out.")
+    with (_file_lock if file.is_local else _lease)(file, busy):
         yield
 
 
@@ -46,29 +46,29 @@ def _lease(file: Location, busy: InputError) -> Iterator[None]:
         return b""
 
     if seen := current():
-        deadline = time.monotonic() + LAPSE_SECONDS
+        deadline = time.monotonic() + EXPIRY_SECONDS
         while time.monotonic() < deadline and (now := current()):
             if now != seen:
                 raise busy
-            time.sleep(BEAT_SECONDS / 2)
+            time.sleep(HEARTBEAT_SECONDS / 2)
 
     owner, released = uuid.uuid4().hex, threading.Event()
     file.write(owner)
     # Of two commands that start together, the one that wrote last goes on.
-    time.sleep(BEAT_SECONDS)
+    time.sleep(HEARTBEAT_SECONDS)
     if current() != owner.encode():
         raise busy
 
-    def beat() -> None:
-        while not released.wait(BEAT_SECONDS):
-            with contextlib.suppress(RaygleasonError):  # the next beat tries again
+    def heartbeat() -> None:
+        while not released.wait(HEARTBEAT_SECONDS):
+            with contextlib.suppress(RaygleasonError):  # the next heartbeat tries again
                 file.write(f"{owner} {time.time()}")
 
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    renewer = threading.Thread(target=heartbeat, daemon=True)
+    renewer.start()
     try:
         yield
     finally:
         released.set()
-        heart.join()
+        renewer.join()
         file.remove()

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import BinaryIO, cast
 
 from pyarrow.fs import FileInfo
 
-from raygleason.listing import files_in, find_files, require_distinct_ids
-from raygleason.storage import Location, PathLike
+from raygleason.storage.listing import files_in, find_files, require_distinct_ids
+from raygleason.storage.location import Location, PathLike
 
 PICTURES = {".jpg", ".jpeg", ".png"}
 INDEXES = {".mrxs", ".vms", ".vmu"}  # their pixels are in other files
@@ -19,6 +19,7 @@ UNREADABLE = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".jp2", ".nd2", 
 UNFINISHED = {".partial", ".part", ".crdownload", ".download", ".filepart"}
 PREVIEW_ENDING = re.compile(r"[-_. ]+(thumb(nail)?|macro|label|preview|overview)$", re.IGNORECASE)
 SERIES_UID_TAG = 0x0020000E
+DICOM_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,17 @@ def _companions(index: Location) -> dict[Location, FileInfo]:
 def _dicom_series(named: list[Location]) -> Iterator[SlideFile]:
     """A series of several files, alone in its folder, takes the folder's name. Any other takes its largest file's."""
     wanted = set(named)
-    for folder in dict.fromkeys(location.parent for location in named):
+    folders = list(dict.fromkeys(location.parent for location in named))
+    with ThreadPoolExecutor(DICOM_THREADS) as pool:
+        listings = [
+            {f: info for f, info in files.items() if f.suffix == ".dcm"} for files in pool.map(files_in, folders)
+        ]
+        files = [file for listing in listings for file in listing]
+        uids = dict(zip(files, pool.map(_series_uid, files), strict=True))
+    for folder, listing in zip(folders, listings, strict=True):
         series: dict[str, dict[Location, FileInfo]] = defaultdict(dict)
-        for location, info in files_in(folder).items():
-            if location.suffix == ".dcm":
-                series[_series_uid(location)][location] = info
+        for location, info in listing.items():
+            series[uids[location]][location] = info
         for parts in series.values():
             if wanted & parts.keys():
                 largest = max(parts, key=lambda part: parts[part].size or 0)
@@ -103,7 +110,7 @@ def _series_uid(location: Location) -> str:
     from pydicom.filereader import read_partial  # slow to import, and most cohorts have no DICOM
 
     try:
-        with location.open() as file:
-            return str(read_partial(cast(BinaryIO, file), lambda tag, *_: tag > SERIES_UID_TAG).SeriesInstanceUID)
+        with location.open_buffered() as file:
+            return str(read_partial(file, lambda tag, *_: tag > SERIES_UID_TAG).SeriesInstanceUID)
     except Exception:  # the file stands alone, and is named with its fault when it is opened
         return location.uri

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from raygleason.errors import SlideError
+from raygleason.messages.errors import SlideError
 from raygleason.slides.slide import WHITE, Region, Slide
 from raygleason.slides.threads import visit_regions
 

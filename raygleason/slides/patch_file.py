@@ -1,22 +1,32 @@
-"""A slide's chosen patches as JPEGs in one Arrow file, for pictures and for tuning."""
+"""A slide's patches as JPEGs in one Arrow file, for close-ups and for fine-tuning."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import simplejpeg
 
-from raygleason.storage import Location
+from raygleason.storage.location import Location
+
+# Close-ups are drawn from what is stored, which for one slide is at most this: about 12 MB of JPEG.
+STORED_PIXELS = 1000 * 256**2
 
 
-def compress(patch: np.ndarray, for_tuning: bool) -> bytes:
-    quality, subsampling = (95, "444") if for_tuning else (75, "420")
+def stored_patches(count: int, of_slide: int, size: int) -> np.ndarray:
+    """Which of a batch's `count` patches are stored: all, or on a large slide an even sample."""
+    return np.arange(count) % math.ceil(of_slide / max(1000, STORED_PIXELS // size**2)) == 0
+
+
+def compress(patch: np.ndarray, for_finetuning: bool) -> bytes:
+    quality, subsampling = (95, "444") if for_finetuning else (75, "420")
     return simplejpeg.encode_jpeg(patch, quality, colorsubsampling=subsampling)
 
 
-def write_patch_file(location: Location, jpegs: Iterable[bytes], xy: np.ndarray, overview_scale: float) -> None:
+def write_patch_file(location: Location, jpegs: Sequence[bytes], xy: np.ndarray, overview_scale: float) -> None:
+    """A patch whose JPEG is empty is left out."""
     columns = {"x": xy[:, 0], "y": xy[:, 1], "jpeg": pa.array(jpegs, pa.large_binary())}
-    table = pa.table(columns, metadata={"overview_scale": str(overview_scale)})
+    table = pa.table(columns, metadata={"overview_scale": str(overview_scale)}).filter(list(map(bool, jpegs)))
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
@@ -43,5 +53,8 @@ class PatchFile:
     def patch(self, row: int) -> np.ndarray:
         return simplejpeg.decode_jpeg(self._table["jpeg"][row].as_py())
 
-    def patch_at(self, x: int, y: int) -> np.ndarray:
-        return self.patch(int(np.argmax((self._table["x"].to_numpy() == x) & (self._table["y"].to_numpy() == y))))
+    def rows_at(self, xy: np.ndarray) -> np.ndarray:
+        """The row of the patch at each corner, or -1 if it is not stored."""
+        corners = zip(self._table["x"].to_pylist(), self._table["y"].to_pylist(), strict=True)
+        rows = {corner: row for row, corner in enumerate(corners)}
+        return np.array([rows.get((x, y), -1) for x, y in xy.tolist()])

@@ -1,14 +1,14 @@
-"""What a slide's header, and a glance at its smallest level, tell before any heavy work."""
+"""What a slide's header, and a look at its smallest level, tell before any heavy work."""
 
 import re
 from dataclasses import dataclass
 
-from raygleason.config import Config
-from raygleason.errors import SlideError
+from raygleason.config.schema import Config
+from raygleason.messages.errors import SlideError
 from raygleason.slides.discovery import SlideFile
-from raygleason.slides.glance import glance, scattered_sample
-from raygleason.slides.opening import NeedsStaging, fingerprint, open_slide
+from raygleason.slides.readers.opening import NeedsLocalCopy, fingerprint, open_slide
 from raygleason.slides.scale import resolve_scale
+from raygleason.slides.thumbnail import check_thumbnail, scattered_sample
 from raygleason.slides.tiling import Grid
 from raygleason.slides.tissue import require_brightfield
 from raygleason.slides.watchdog import watchdog
@@ -35,13 +35,13 @@ def probe(slide_and_table_mpp: tuple[SlideFile, float | None], config: Config) -
     try:
         with watchdog(min(HEADER_SECONDS, config.slides.stall_seconds)), open_slide(file) as slide:
             format = slide.format
-            if not glance(slide) and may_be_mask:
+            if not check_thumbnail(slide) and may_be_mask:
                 require_brightfield(scattered_sample(slide))
             may_be_mask = False
             scale = resolve_scale(slide, config.tiling.mpp, table_mpp, config.slides.mpp)
             Grid.plan(slide, scale.mpp, config.tiling)
             return Probe(reason=scale.note, format=format, mpp=scale.mpp, fingerprint=fingerprint(file))
-    except NeedsStaging:
+    except NeedsLocalCopy:
         return Probe(reason="It is opened when a worker has copied it.", fingerprint=fingerprint(file))
     except SlideError as error:
         return Probe("skipped", MASK, format) if may_be_mask else Probe(error.status, str(error), format)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from raygleason.config import BELIEVABLE_MPP
-from raygleason.errors import SlideError
+from raygleason.config.schema import BELIEVABLE_MPP
+from raygleason.messages.errors import SlideError
 from raygleason.slides.slide import Slide
 
 SAME_SCALE = 0.05

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from raygleason.config import Selection
+from raygleason.config.schema import Selection
 
 # By chance a sample holds too few of the top share. This margin keeps 95% of the chosen inside it.
 OVERSAMPLING = 1.05
@@ -29,7 +29,7 @@ def select(
     `score` gives NaN for a damaged patch. `screen` is a cheap estimate of it, which sampled selection may use.
     """
     top = min(count, max(math.ceil(round(count * settings.top_fraction, 6)), settings.min_patches))
-    wanted = min(top, settings.max_patches)
+    wanted = min(top, settings.max_patches or top)
     if top == count:
         return np.sort(rng.choice(count, wanted, replace=False))
     if settings.exhaustive:

@@ -1,5 +1,6 @@
 """The one interface behind which every slide format is read."""
 
+import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from raygleason.messages.errors import RaygleasonError, SlideError
 
 WHITE = 255
 
@@ -34,13 +37,20 @@ class Slide(ABC):
     mpp: float | None = None
     mpp_y: float | None = None
     objective_power: float | None = None
+    is_remote = False
+    is_slow_to_open = False
+    """It was copied or decoded whole, so whoever has it open should read all that is needed."""
 
     def __init__(self) -> None:
         self.damaged_tiles: set[tuple[int, ...]] = set()
 
-    @abstractmethod
     def regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]:
         """A square at each (x, y), in the level's own pixels. Corners come in rows, from the top. Thread-safe."""
+        with as_slide_error(self.is_remote):
+            yield from self._regions(level, corners, side)
+
+    @abstractmethod
+    def _regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]: ...
 
     def coarsest_level(self, downsample: float) -> int:
         """The cheapest level that is shrunk no more than this."""
@@ -51,6 +61,26 @@ class Slide(ABC):
         damaged = {tile for tile in self.damaged_tiles if tile[0] == level}
         self.damaged_tiles -= damaged
         return bool(damaged)
+
+
+@contextlib.contextmanager
+def as_slide_error(is_remote: bool) -> Iterator[None]:
+    """Around a decoder, which may raise any kind of error on a broken file."""
+    try:
+        yield
+    except RaygleasonError:
+        raise
+    except PermissionError as error:
+        raise SlideError("You do not have permission to read it. Ask its owner for access.") from error
+    except FileNotFoundError as error:
+        raise SlideError("It was moved or deleted after the command began. Put it back, and run again.") from error
+    except Exception as error:
+        if isinstance(error, OSError) and is_remote:
+            raise SlideError(f"Reading it from storage failed ({error}). Check the network, and run again.") from error
+        raise SlideError(
+            f"It cannot be read as a slide ({str(error) or type(error).__name__}). "
+            "The file may be cut short or damaged: copy or download it again."
+        ) from error
 
 
 def on_white(rgba: np.ndarray) -> np.ndarray:

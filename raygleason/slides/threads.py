@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from raygleason.slides.slide import Region, Slide
-from raygleason.slides.watchdog import beat
+from raygleason.slides.watchdog import heartbeat
 
 
 def visit_regions(
@@ -17,7 +17,7 @@ def visit_regions(
     def read(indices: np.ndarray) -> None:
         for index, region in zip(indices, slide.regions(level, corners[indices], side), strict=True):
             visit(index, region)
-            beat()
+            heartbeat()
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(read, np.array_split(np.arange(len(corners)), threads)))

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from raygleason.config import Tiling
-from raygleason.errors import SlideError
+from raygleason.config.schema import Tiling
+from raygleason.messages.errors import SlideError
 from raygleason.slides.scale import SAME_SCALE
 from raygleason.slides.slide import Slide
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Patches are squares of `side` pixels on `level`, whose pixels are `downsample` level-0 pixels wide."""
+    """Patches are squares of `side` pixels on `level`, resized to `size`. `downsample` is the level's."""
 
     level: int
     side: int
     downsample: float
+    size: int
 
     @classmethod
     def plan(cls, slide: Slide, mpp: float, tiling: Tiling) -> "Grid":
@@ -31,7 +32,7 @@ class Grid:
                 f"At {base.width * mpp:.0f} x {base.height * mpp:.0f} µm it is smaller than one patch of "
                 f"{tiling.size * tiling.mpp:g} µm. If it is a thumbnail, use the scan itself; if not, check its scale."
             )
-        return cls(level, side, downsample)
+        return cls(level, side, downsample, tiling.size)
 
     @property
     def base_side(self) -> float:

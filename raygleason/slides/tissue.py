@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from raygleason.errors import SlideError, SlideSkipped
+from raygleason.messages.errors import SlideError, SlideSkipped
 from raygleason.slides.ink import DENSITY_STEPS, disc, find_ink
 
 MASK_MPP = 8.0  # the paper's 32x shrink of a 40x scan
@@ -58,11 +58,11 @@ def find_tissue(overview: np.ndarray, mpp: float) -> Masks:
 def require_brightfield(overview: np.ndarray) -> None:
     """Raise `SlideSkipped` for an annotation mask, and `SlideError` for a fluorescence scan or a blank slide."""
     # A sample can miss a tiny biopsy, so only the whole overview can refuse a slide.
-    if _objection(_sample(overview)) and (objection := _objection(overview)):
-        raise objection
+    if _rejection(_sample(overview)) and (rejection := _rejection(overview)):
+        raise rejection
 
 
-def _objection(image: np.ndarray) -> SlideError | None:
+def _rejection(image: np.ndarray) -> SlideError | None:
     dimmest, brightest = _channel_range(image)
     scanned = dimmest < FILL_LEVEL
     lit = scanned & (brightest > DARK_LEVEL)

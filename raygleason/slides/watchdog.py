@@ -5,28 +5,29 @@ import faulthandler
 import time
 from collections.abc import Iterator
 
-_patience_seconds: float | None = None
-_last_beat = 0.0
+_timeout_seconds: float | None = None
+_last_heartbeat = 0.0
 STDERR = 2
+CRASHED = "It crashes or hangs the image decoder. The file is probably damaged: copy or scan it again."
 
 
 @contextlib.contextmanager
-def watchdog(patience_seconds: float) -> Iterator[None]:
+def watchdog(timeout_seconds: float) -> Iterator[None]:
     """Never use this in the user's own process."""
-    global _patience_seconds, _last_beat
-    _patience_seconds, _last_beat = patience_seconds, -float("inf")
-    beat()
+    global _timeout_seconds, _last_heartbeat
+    _timeout_seconds, _last_heartbeat = timeout_seconds, -float("inf")
+    heartbeat()
     try:
         yield
     finally:
-        _patience_seconds = None
+        _timeout_seconds = None
         faulthandler.cancel_dump_traceback_later()
 
 
-def beat() -> None:
+def heartbeat() -> None:
     """Report progress. A large slide may take any time, so long as it keeps moving."""
-    global _last_beat
-    if _patience_seconds and time.monotonic() - _last_beat > _patience_seconds / 10:
-        _last_beat = time.monotonic()
+    global _last_heartbeat
+    if _timeout_seconds and time.monotonic() - _last_heartbeat > _timeout_seconds / 10:
+        _last_heartbeat = time.monotonic()
         # This timer runs in C, so it fires even while a decoder holds the interpreter's lock.
-        faulthandler.dump_traceback_later(_patience_seconds, exit=True, file=STDERR)
+        faulthandler.dump_traceback_later(_timeout_seconds, exit=True, file=STDERR)

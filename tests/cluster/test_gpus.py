@@ -3,8 +3,8 @@ import os
 import pandas as pd
 import pytest
 
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
+from raygleason.runs.results import GradingResult
 from tests.cluster.servers import ray_cluster
 from tests.cohorts import QUICK, assert_same_results, cli, options
 

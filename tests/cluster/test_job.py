@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import raygleason
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
-from raygleason.storage import Location
+from raygleason.runs.results import GradingResult
+from raygleason.storage.location import Location
 from tests.cluster.servers import SECRET, free_ports, ray_cluster, s3_server
 from tests.cohorts import QUICK, assert_same_results, cli, options
 from tests.runs.test_folder import assert_held_until_killed

@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from raygleason.results import GradingResult
 from raygleason.runs.folder import RunFolder
+from raygleason.runs.results import GradingResult
 from tests.cluster.servers import processes_marked, ray_cluster, ray_workers, wait_until
 from tests.cohorts import QUICK, assert_same_results, cli, command, options, stamps
 

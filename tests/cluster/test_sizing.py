@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raygleason.cluster.sizing import Node, Pool, embedding_pools, training_pool
-from raygleason.config import ClusterSettings
+from raygleason.config.schema import ClusterSettings
 
 FREE = ClusterSettings()
 clusters = st.lists(

@@ -18,20 +18,26 @@ GRADES = {"<img src=x onerror=alert(1)>": (3, 4), "=1+1": (4, 3), "third": (3, 4
 
 @pytest.fixture(scope="module")
 def new(cohort, finished, tmp_path_factory, running_ray):
-    home = tmp_path_factory.mktemp("new")
-    (home / "slides").mkdir()
+    directory = tmp_path_factory.mktemp("new")
+    (directory / "slides").mkdir()
     patterns = {}
     for seed, (name, grade) in enumerate(GRADES.items()):
         image, patterns[name] = draw_slide(*grade, seed=500 + seed, size=(1536, 2048))
-        write_slide(home / f"slides/{name}.svs", image)
-    shutil.copy(sorted(cohort[0].iterdir())[4], home / "slides/renamed.svs")
-    write_slide(home / "slides/scrap.svs", draw_slide(3, 4, 7, (512, 768))[0])
+        write_slide(directory / f"slides/{name}.svs", image)
+    shutil.copy(sorted(cohort[0].iterdir())[4], directory / "slides/renamed.svs")
+    write_slide(directory / "slides/scrap.svs", draw_slide(3, 4, 7, (512, 768))[0])
     stripes = np.where(np.arange(SLIDE_SIZE[1]) // 24 % 2, [[120], [50], [150]], [[235], [170], [210]]).T
-    write_slide(home / "slides/stripes.svs", np.ascontiguousarray(np.broadcast_to(stripes, (*SLIDE_SIZE, 3)), np.uint8))
+    write_slide(
+        directory / "slides/stripes.svs", np.ascontiguousarray(np.broadcast_to(stripes, (*SLIDE_SIZE, 3)), np.uint8)
+    )
     rows = [(name, f"{a}+{b}") for name, (a, b) in (GRADES | {"renamed": (3, 4)}).items()]
-    pd.DataFrame(rows, columns=["slide_id", "gleason"]).to_csv(home / "labels.csv", index=False)
-    model = shutil.copytree(finished.model, home / "model")
-    return home, patterns, raygleason.predict(home / "slides", model, home / "out", home / "labels.csv")
+    pd.DataFrame(rows, columns=["slide_id", "gleason"]).to_csv(directory / "labels.csv", index=False)
+    model = shutil.copytree(finished.model, directory / "model")
+    return (
+        directory,
+        patterns,
+        raygleason.predict(directory / "slides", model, directory / "out", directory / "labels.csv"),
+    )
 
 
 def test_an_external_validation_leaves_out_training_slides(new):
@@ -65,9 +71,9 @@ def test_evidence_ranks_pattern_4_above_pattern_3(new):
 
 @pytest.mark.parametrize("format", ["trident", "stamp"])
 def test_exported_features_grade_as_their_slides_did(format, new, tmp_path):
-    home, _, result = new
+    directory, _, result = new
     raygleason.export(result.out, format, tmp_path / "features")
-    again = raygleason.predict(tmp_path / "features", home / "model", tmp_path / "out")
+    again = raygleason.predict(tmp_path / "features", directory / "model", tmp_path / "out")
     same = ["slide_id", "p_4+3", "seen_in_training"]
     pd.testing.assert_frame_equal(again.predictions[same], result.predictions[same])
     with h5py.File(tmp_path / "features/third.h5") as file:

@@ -9,7 +9,7 @@ import pytest
 
 import raygleason
 from raygleason.encoders.weights import WeightsUnavailable, fetch_weights
-from raygleason.flows import paper_tables
+from raygleason.pipeline import paper_tables
 from raygleason.slides.generated import write_cohort
 from tests.cohorts import QUICK, SLIDE_SIZE
 
@@ -33,7 +33,10 @@ def test_table2_has_a_row_for_each_backbone_even_without_its_weights(graded, coh
     table = raygleason.reproduce("table2", *graded, tmp_path, overrides=SHORT | {"finetune.epochs": 6}, **second).table
     row = table.set_index("model").loc["resnet34"]
     assert len(table) == 6 and (table["note"] == "weights could not be downloaded").sum() == 5
-    assert row["published_accuracy"] == 0.8942 and row["paper_protocol_accuracy"] >= row["accuracy"]
+    assert row["published_accuracy"] == 0.8942
+    [log] = (json.loads(file.read_text()) for file in tmp_path.glob("work/tuning/*/result.json"))
+    epochs = log["accuracy"]["validation"]
+    assert len(epochs) == 6 and (row["accuracy"], row["paper_protocol_accuracy"]) == (epochs[-1], max(epochs))
     assert row["test_linear_probe"] > 0.7 and row["test_accuracy"] > 0.7
 
 
@@ -48,10 +51,12 @@ def test_table3s_rows_share_their_folds(cohort, finished, tmp_path, running_ray)
 def test_nobody_whom_the_extractor_learned_from_is_ever_scored(graded, tmp_path):
     out = tmp_path / "out"
     raygleason.reproduce("table4", *graded, out, overrides=SHORT)
-    tutors = json.loads((out / "embeddings/_provenance.json").read_text())["tutors"]
+    finetuned = json.loads((out / "embeddings/_provenance.json").read_text())["tutors"]
     scored = pd.read_parquet(out / "table4/gcn-mahalanobis-diffpool/predictions.parquet")
     assert (
-        len(tutors["patients"]) == 5 and len(scored) == 12 and not scored["patient_id"].isin(tutors["patients"]).any()
+        len(finetuned["patients"]) == 5
+        and len(scored) == 12
+        and not scored["patient_id"].isin(finetuned["patients"]).any()
     )
 
     later = raygleason.train(out, graded[1], tmp_path / "later", config="default", task="low-high", overrides=QUICK)
@@ -62,9 +67,9 @@ def test_nobody_whom_the_extractor_learned_from_is_ever_scored(graded, tmp_path)
     assert list(back.predictions["slide_id"]) == list(scored["slide_id"])
 
     model = shutil.copytree(later.model, tmp_path / "model")
-    tuned = pd.read_parquet(out / "embeddings").query(f"slide_id == '{tutors['slides'][0]}'")
+    tuned = pd.read_parquet(out / "embeddings").query(f"slide_id == '{finetuned['slides'][0]}'")
     shutil.rmtree(out)
-    result = raygleason.predict(graded[0] / f"{tutors['slides'][0]}.svs", model, tmp_path / "new", graded[1])
+    result = raygleason.predict(graded[0] / f"{finetuned['slides'][0]}.svs", model, tmp_path / "new", graded[1])
     assert result.metrics is None and result.predictions["seen_in_training"].all()
     again = pd.read_parquet(Path(result.out, "embeddings"))
     assert again["embedding"].iloc[0] == pytest.approx(tuned["embedding"].iloc[0], abs=1e-3)

@@ -10,8 +10,8 @@ import pytest
 import ray
 
 import raygleason
+from raygleason.pipeline.cross_validate import FoldJob
 from raygleason.slides.generated import draw_slide, write_slide
-from raygleason.stages.fold import FoldJob
 from tests.cluster.servers import wait_until
 from tests.cohorts import QUICK, SLIDE_SIZE, cli, options, stamps, write_features
 

@@ -7,11 +7,11 @@ import timm
 import torch
 import torchvision
 
-from raygleason.config import EncoderSettings
+from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.augment import augment
 from raygleason.encoders.inference import Encoder
 from raygleason.encoders.weights import BACKBONES, fetch_weights
-from raygleason.errors import InputError
+from raygleason.messages.errors import InputError
 from raygleason.slides.generated import draw_slide
 from tests.cohorts import cli
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from raygleason.errors import InputError
 from raygleason.features.files import find_features
-from raygleason.features.survey import common_encoder, survey
+from raygleason.features.summary import FeatureSummary, Sampling, common_encoder, summarise_files
+from raygleason.messages.errors import InputError
 
 FEATURES = np.random.default_rng(0).normal(size=(30, 8)).astype(np.float16)
 COORDS = np.arange(60).reshape(30, 2) * 256
@@ -67,7 +67,9 @@ def test_bad_files_are_named_and_no_pickle_runs(tmp_path):
     (tmp_path / "cut.h5").write_bytes(b"\x89HDF")
     np.save(tmp_path / "good.npy", FEATURES)
 
-    summaries, faults = survey(find_features(tmp_path), 1000, 0)
+    found = summarise_files(Sampling(1000, 0, 9), find_features(tmp_path))
+    summaries = [each.slide_id for each in found if isinstance(each, FeatureSummary)]
+    faults = {each.slide_id: each.reason for each in found if each.slide_id not in summaries}
     causes = {"trap": "not safe", "objects": "cannot be read", "dict": "a dict", "nan": "NaN", "flat": "shape"}
     causes |= {"coords": "neither", "uneven": "3 coordinates", "cut": "cannot be read"}
     assert list(summaries) == ["good"] and not (tmp_path / "sprung").exists()
@@ -78,4 +80,4 @@ def test_a_mixture_of_widths_is_refused(tmp_path):
     np.save(tmp_path / "a.npy", FEATURES)
     np.save(tmp_path / "b.npy", FEATURES[:, :4])
     with pytest.raises(InputError, match=r"8 in 1, such as a; 4 in 1, such as b"):
-        common_encoder(list(survey(find_features(tmp_path), 1000, 0)[0].values()))
+        common_encoder(summarise_files(Sampling(1000, 0, 2), find_features(tmp_path)))

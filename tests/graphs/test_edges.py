@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import euclidean, mahalanobis
 from sklearn.covariance import ledoit_wolf
 
-from raygleason.config import GraphSettings
+from raygleason.config.schema import GraphSettings
 from raygleason.features.bag import Bag
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.graph import build_graph

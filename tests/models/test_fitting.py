@@ -3,27 +3,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from raygleason.features.recipe import Tutors
-from raygleason.flows.inspecting import inspect_features
+from raygleason.cluster.worker import Worker
+from raygleason.config.loading import load_config
+from raygleason.features.recipe import FinetunePatients
 from raygleason.models.fold_model import FoldModel
+from raygleason.pipeline.cross_validate import Experiment
+from raygleason.pipeline.inputs import inspect_features
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.plan import plan_folds
-from raygleason.settings import load_config
-from raygleason.stages.fold import Experiment
-from raygleason.stages.worker import Worker
-from raygleason.storage import Location
+from raygleason.runs.splits import plan_folds
 from tests.cohorts import write_features
 
 
 def first_fold(source, labels, config, out, tamper=lambda plan: plan):
     features = inspect_features(source, labels, config)
-    for entry in features.roster.usable[1::7]:  # some patients also have a slide of another grade
-        entry.patient_id = features.roster.usable[-1].patient_id if entry.grade.group == 1 else "p10"
-    summaries = features.survey(1000, 0)
-    plan = plan_folds(features.roster.usable, Tutors(), config)
+    for record in features.manifest.usable[1::7]:  # some patients also have a slide of another grade
+        record.patient_id = features.manifest.usable[-1].patient_id if record.grade.group == 1 else "p10"
+    folder = RunFolder.at(out)
+    summaries = list(features.summarise(1000, 0, cache=folder.summaries_file).values())
+    plan = plan_folds(features.manifest.usable, FinetunePatients(), config)
     fold = plan["fold"][plan["patient_id"] == "p10"].iloc[0]
     plan["fold"] = plan["fold"].replace({fold: 0, 0: fold})
-    job = Experiment(RunFolder(Location.of(out)), config, tamper(plan), list(summaries.values()), {}).jobs[0]
+    job = Experiment.of(folder, config, tamper(plan), features, summaries, folder.summaries_file).jobs[0]
     job.run(Worker())
     return job
 
@@ -50,13 +50,13 @@ def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
 
     ruin(set(plan["slide_id"][patients]) - {spared})
     tampered = first_fold(source, labels, config, tmp_path / "tampered", flip)
-    assert (tampered.home / "model.safetensors").read() == (clean.home / "model.safetensors").read()
-    for baseline, probabilities in clean.result()["baselines"].items():
-        assert tampered.result()["baselines"][baseline][0] == pytest.approx(probabilities[0], abs=1e-5)
+    assert (tampered.files.model).read() == (clean.files.model).read()
+    for baseline, probabilities in clean.files.result.read_json()["baselines"].items():
+        assert tampered.files.result.read_json()["baselines"][baseline][0] == pytest.approx(probabilities[0], abs=1e-5)
 
     ruin(plan["slide_id"][~patients & plan["scored"]][:1])
     control = first_fold(source, labels, config, tmp_path / "control")
-    assert (control.home / "model.safetensors").read() != (clean.home / "model.safetensors").read()
+    assert (control.files.model).read() != (clean.files.model).read()
 
 
 @pytest.mark.parametrize("diffpool", [True, False])
@@ -64,11 +64,11 @@ def test_a_saved_fold_grades_as_it_did_and_its_evidence_finds_the_patches(diffpo
     source, labels = write_features(tmp_path, {"3+3": 6, "3+4": 12, "4+3": 12, "4+4": 6})
     config = load_config(None, {"train.epochs": 20, "cv.folds": 3, "cv.baselines": False, "model.diffpool": diffpool})
     job = first_fold(source, labels, config, tmp_path / "out")
-    model = FoldModel.from_bytes((job.home / "model.safetensors").read(), config.graph, config.model)
-    bag = job.experiment.read(job.experiment.summaries[job.tested[0]])
-    assert model.assess(bag).probabilities == pytest.approx(job.result()["probabilities"][0])
+    model = FoldModel.from_bytes((job.files.model).read(), config.graph, config.model)
+    bag = job.experiment.files[job.experiment.plan["slide_id"][job.tested[0]]].read()[0]
+    assert model.predict(bag).probabilities == pytest.approx(job.files.result.read_json()["probabilities"][0])
 
     features = bag.features.copy()
     features[:4, 0] += 12
-    assert set(np.argsort(-model.assess(replace(bag, features=features)).evidence)[:4]) == {0, 1, 2, 3}
-    assert model.assess(replace(bag, features=features[:1])).probabilities.sum() == pytest.approx(1)
+    assert set(np.argsort(-model.predict(replace(bag, features=features)).evidence)[:4]) == {0, 1, 2, 3}
+    assert model.predict(replace(bag, features=features[:1])).probabilities.sum() == pytest.approx(1)

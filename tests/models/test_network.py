@@ -3,13 +3,13 @@ import pytest
 import torch
 from torch_geometric.nn import dense_diff_pool
 
-from raygleason.checkpoints import Checkpoint
-from raygleason.config import ModelSettings, Training
+from raygleason.config.schema import ModelSettings, Training
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import Graph
 from raygleason.models.network import GraphNetwork
 from raygleason.models.training import train_network
-from raygleason.storage import Location
+from raygleason.storage.location import Location
+from raygleason.training.checkpoints import Checkpoint
 
 PAPER = ModelSettings(balance_clusters=False, size_invariant=False, dropout=0.0, width=16)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -59,10 +59,10 @@ def test_a_patchs_pull_on_the_score_is_its_true_derivative():
     network = GraphNetwork(6, 3, ModelSettings(width=8)).double().eval()
     batch = graphs.batch(torch.tensor([0]))
 
-    def score(presence):
-        return network(type(batch)(**vars(batch) | {"presence": presence})).score
+    def score(mask):
+        return network(type(batch)(**vars(batch) | {"presence": mask})).score
 
-    assert torch.autograd.gradcheck(score, batch.presence.clone().requires_grad_())
+    assert torch.autograd.gradcheck(score, batch.mask.clone().requires_grad_())
 
 
 def trained(device, checkpoint, dropout=0.3, **changes):

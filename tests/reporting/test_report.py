@@ -9,21 +9,21 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from raygleason.cohort.grade import Grade
 from raygleason.cohort.tasks import TASKS
-from raygleason.errors import InputError
+from raygleason.config.loading import load_config
 from raygleason.evaluation.summary import summarise, with_grades
-from raygleason.flows.inspecting import Features
-from raygleason.flows.saving import save_grades
-from raygleason.reporting.figures import reliability, roc_points
+from raygleason.messages.errors import InputError
+from raygleason.pipeline.inputs import Features
+from raygleason.pipeline.outputs import save_grades
+from raygleason.reporting.figures import reliability
 from raygleason.reporting.pictures import jpeg
 from raygleason.reporting.report import write_report
-from raygleason.runs.folder import RunFolder, file_name
-from raygleason.runs.roster import Entry, Roster
-from raygleason.settings import load_config
-from raygleason.storage import Location
+from raygleason.runs.folder import RunFolder
+from raygleason.runs.manifest import Manifest, SlideRecord
+from raygleason.storage.layout import file_name
+from raygleason.storage.location import Location
 from tests.browser import chromium, visiting
 
 GRADES = [Grade(2, (3, 4)), Grade(3, (4, 3)), Grade(4, (4, 4))]
@@ -45,24 +45,24 @@ def make_run(
     """A finished folder, written by the product from made-up grades. A slide's patient and site share its name."""
     folder, config = RunFolder(Location.of(path)), load_config(None, {"cv.bootstrap": 100} | (settings or {}))
     task, rng = TASKS[config.task], np.random.default_rng(0)
-    entries = [
-        Entry(name, format="tiff", selected_patches=5 * number, grade=grades and grades[number % len(grades)])
+    records = [
+        SlideRecord(name, format="tiff", selected_patches=5 * number, grade=grades and grades[number % len(grades)])
         for number, name in enumerate(names)
     ]
-    for number, entry in enumerate(entries):
-        entry.patient_id, entry.site = (entry.slide_id, names[number % 6]) if patients else (None, None)
-        entry.name = file_name(entry.slide_id, str(number)) if embedded else None
-    roster = Roster({entry.slide_id: entry for entry in [*entries, *aside]}, [f"A note on {names[0]}."])
+    for number, record in enumerate(records):
+        record.patient_id, record.site = (record.slide_id, names[number % 6]) if patients else (None, None)
+        record.name = file_name(record.slide_id, str(number)) if embedded else None
+    manifest = Manifest({record.slide_id: record for record in [*records, *aside]}, [f"A note on {names[0]}."])
     folder.update(format=1, kind=kind, seconds={"embed": 12.5, "train": 130.0}, encoder="resnet34", width=512)
     folder.set_config(config)
 
-    labels = {e.slide_id: task.classes[task.label(e.grade)] for e in entries if e.grade and task.label(e.grade) >= 0}
-    graded = [entry for entry in entries if kind == "prediction" or entry.slide_id in labels]
+    labels = {e.slide_id: task.classes[task.label(e.grade)] for e in records if e.grade and task.label(e.grade) >= 0}
+    graded = [record for record in records if kind == "prediction" or record.slide_id in labels]
     table = pd.DataFrame(
         [(e.slide_id, e.patient_id, e.site) for e in graded], columns=["slide_id", "patient_id", "site"]
     )
     table["fold"] = table.index % 3 if kind == "training" else pd.array([None] * len(table), "Int64")
-    table["label"] = [labels.get(entry.slide_id) for entry in graded]
+    table["label"] = [labels.get(record.slide_id) for record in graded]
     ours, theirs = rng.dirichlet(np.ones(len(task.classes)), (2, len(table)))
     predictions, metrics = with_grades(table, ours, task), None
     if kind == "training":
@@ -81,22 +81,20 @@ def make_run(
             scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
             metrics = summarise(scored, {}, task, config)
 
-    explanations = {entry.slide_id: f"pictures/why/{entry.name}" for entry in graded}
     picture = jpeg(np.full((8, 8, 3), 200, np.uint8))
-    for entry in entries[:30] if embedded else ():
-        for name in ALL_PICTURES[:2]:
-            (folder.pictures(entry.name) / f"{name}.jpg").write(picture)
-        for name in ALL_PICTURES[2:] if entry.slide_id in explanations else ():
-            (folder / explanations[entry.slide_id] / f"{name}.jpg").write(picture)
-    features = Features(roster, {}, folder if embedded else None)
-    save_grades(folder, features, predictions, table[["slide_id"]], explanations, metrics, task)
+    for record in records[:30] if embedded else ():
+        scan, why = folder.pictures(record.name), folder.explanations(record.slide_id)
+        for file in (scan.mask, scan.blue_ratio, *(why.evidence, why.clusters, why.close_ups) * (record in graded)):
+            file.write(picture)
+    features = Features(manifest, {}, folder if embedded else None)
+    save_grades(folder, features, predictions, table[["slide_id"]], metrics, task)
     return folder
 
 
 def words(folder):
     """What the report says, less its markup."""
     write_report(folder)
-    page = re.sub(r"<(script|style).*?</\1>", "", (folder / "report.html").read().decode(), flags=re.S)
+    page = re.sub(r"<(script|style).*?</\1>", "", (folder.root / "report.html").read().decode(), flags=re.S)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
@@ -109,7 +107,7 @@ def browser():
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     path = tmp_path_factory.mktemp("a run #1")
-    write_report(make_run(path, aside=[Entry("broken", "failed", "It is cut short.")]))
+    write_report(make_run(path, aside=[SlideRecord("broken", "failed", "It is cut short.")]))
     return path / "report.html"
 
 
@@ -184,7 +182,7 @@ def test_an_open_slide_turns_to_the_next_and_survives_a_reload(browser, report):
 
 
 def test_hostile_names_stay_text(browser, tmp_path):
-    aside = [Entry(f"{name} too", "skipped", name) for name in HOSTILE]
+    aside = [SlideRecord(f"{name} too", "skipped", name) for name in HOSTILE]
     folder = make_run(tmp_path, HOSTILE, grades=GRADES[:2], aside=aside)
     folder.update(encoder=HOSTILE[0])
     write_report(folder)
@@ -198,7 +196,7 @@ def test_hostile_names_stay_text(browser, tmp_path):
         for name in HOSTILE:
             assert open_slide(page, name) == ALL_PICTURES
             close_slide(page)
-    rows = list(csv.DictReader(io.StringIO((folder / "predictions.csv").read().decode("utf-8-sig"))))
+    rows = list(csv.DictReader(io.StringIO((folder.root / "predictions.csv").read().decode("utf-8-sig"))))
     for name in ("slide_id", "patient_id", "site"):
         assert [row[name] for row in rows] == ["'=1+1" if each == "=1+1" else each for each in HOSTILE]
 
@@ -251,7 +249,12 @@ def test_a_long_table_comes_in_parts_and_sorts_as_a_whole(browser, tmp_path):
         ),
         ({"kind": "prediction", "grades": GRADES[:1]}, ["There is no AUC"], ["ROC"]),
         (
-            {"aside": [Entry("a", "failed", "Cut short."), Entry("b", "skipped", "Frozen.", damaged_tiles=2)]},
+            {
+                "aside": [
+                    SlideRecord("a", "failed", "Cut short."),
+                    SlideRecord("b", "skipped", "Frozen.", damaged_tiles=2),
+                ]
+            },
             ["Failed Cut short. a", "Skipped Frozen. b", "2 damaged tiles in 1 slide", "A note on slide-0."],
             [],
         ),
@@ -273,7 +276,7 @@ def test_the_headline_and_the_paired_lead_are_those_of_the_metrics(report):
 
 def test_a_folder_of_embeddings_has_a_report(tmp_path):
     folder = make_run(tmp_path)
-    folder.retire_results()
+    folder.archive_results()
     folder.write_table("slides", folder.read_table("slides").drop(columns="explanations"))
     text = words(folder)
     assert "24 slides embedded" in text and "predictions.csv" not in text
@@ -285,7 +288,7 @@ def test_a_folder_of_embeddings_has_a_report(tmp_path):
 )
 def test_an_unfinished_folder_is_refused(tmp_path, kind, missing):
     folder = make_run(tmp_path, kind=kind)
-    (folder / missing).remove()
+    (folder.root / missing).remove()
     with pytest.raises(InputError, match=missing):
         write_report(folder)
 
@@ -302,13 +305,6 @@ def test_what_is_not_needed_is_not_imported(tmp_path, grades, modules):
     make_run(tmp_path, kind="prediction", grades=grades)
     code = "import sys, raygleason; raygleason.report(sys.argv[1]); assert not sys.modules.keys() & sys.argv[2:]"
     subprocess.run([sys.executable, "-c", code, tmp_path, *modules], check=True)
-
-
-def test_the_roc_curve_encloses_the_auc_even_with_ties():
-    rng = np.random.default_rng(0)
-    positive, scores = rng.random(200) < 0.3, rng.integers(8, size=200) / 8
-    false, true = roc_points(positive, scores)
-    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(positive, scores))
 
 
 def test_reliability_bins_hold_both_ends_and_have_wilsons_interval():

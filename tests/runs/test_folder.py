@@ -4,17 +4,17 @@ import sys
 import pandas as pd
 import pytest
 
-from raygleason.errors import InputError
+from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
-from raygleason.storage import Location
+from raygleason.storage.location import Location
 
 HOLDER = """
 import sys, time
 from raygleason.runs.folder import RunFolder
-from raygleason.storage import Location
-with RunFolder(Location.of(sys.argv[1])).claim("training"):
+from raygleason.storage.location import Location
+with RunFolder(Location.of(sys.argv[1])).open_for_writing("training"):
     print(flush=True)
-    time.sleep(60)
+    time.sleep(600)
 """
 
 
@@ -22,10 +22,10 @@ def assert_held_until_killed(uri):
     folder = RunFolder(Location.of(uri))
     with subprocess.Popen([sys.executable, "-c", HOLDER, uri], stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        with pytest.raises(InputError, match="Another raygleason command"), folder.claim("training"):
+        with pytest.raises(InputError, match="Another raygleason command"), folder.open_for_writing("training"):
             pass
         holder.kill()
-    with folder.claim("training"):
+    with folder.open_for_writing("training"):
         assert folder.record()["kind"] == "training"
 
 
@@ -36,12 +36,15 @@ def test_a_folder_in_use_is_refused_but_a_killed_run_blocks_nothing(tmp_path):
 def test_nothing_of_anothers_is_overwritten(tmp_path):
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs/config.yaml").write_text("mine")
-    with pytest.raises(InputError, match="not ours"), RunFolder(Location.of(tmp_path / "theirs")).claim("training"):
+    with (
+        pytest.raises(InputError, match="not ours"),
+        RunFolder(Location.of(tmp_path / "theirs")).open_for_writing("training"),
+    ):
         pass
     folder = RunFolder(Location.of(tmp_path / "ours"))
-    with folder.claim("training"):
+    with folder.open_for_writing("training"):
         pass
-    with pytest.raises(InputError, match="holds a training run"), folder.claim("prediction"):
+    with pytest.raises(InputError, match="holds a training run"), folder.open_for_writing("prediction"):
         pass
 
 

@@ -1,6 +1,7 @@
 """Slide files as scanners and converters write them, and short ways to read them back."""
 
 import functools
+from types import SimpleNamespace
 
 import cv2
 import imagecodecs
@@ -9,12 +10,15 @@ import pydicom
 import tifffile
 from PIL import Image
 
-from raygleason.config import Config
+from raygleason.config.schema import Config
+from raygleason.slides.blue_ratio import blue_ratio
 from raygleason.slides.discovery import find_slides
 from raygleason.slides.generated import draw_slide
-from raygleason.slides.opening import open_slide
-from raygleason.slides.patches import choose_patches
+from raygleason.slides.patches import mask_slide, read_patches, select_cells, tissue_cells
 from raygleason.slides.probe import probe
+from raygleason.slides.readers.opening import open_slide
+from raygleason.slides.selection import slide_rng
+from raygleason.slides.tiling import Grid
 
 TILE = 240  # Aperio's, which patches do not line up with
 GLASS = 243
@@ -113,9 +117,19 @@ def probed(path, table_mpp=None, **settings):
     return probe((file, table_mpp), Config(**settings))
 
 
+def patches_from(slide, mpp, config, threads=1):
+    """What the embed step's first two stages find on an open slide, before colour normalisation."""
+    grid = Grid.plan(slide, mpp, config.tiling)
+    tissue = tissue_cells(slide, grid, mask_slide(slide, grid, mpp, threads), config.tiling)
+    selected, _ = select_cells(slide, grid, tissue, config.selection, slide_rng(config.seed, "slide"), threads)
+    cells, pixels = read_patches(slide, grid, selected, threads)
+    places = {"xy": grid.base_corners(cells), "tissue_xy": grid.base_corners(tissue), "side": grid.base_side}
+    return SimpleNamespace(pixels=pixels, blue_ratios=np.array(list(map(blue_ratio, pixels))), **places)
+
+
 def patches_of(path, mpp=None, **settings):
     with opened(path) as slide:
-        return choose_patches(slide, "slide", mpp or slide.mpp, Config(**settings))
+        return patches_from(slide, mpp or slide.mpp, Config(**settings))
 
 
 def whole_level(slide, index=0):

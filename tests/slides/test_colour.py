@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from raygleason.config import Colour
+from raygleason.config.schema import Colour
 from raygleason.slides.blue_ratio import blue_ratio
 from raygleason.slides.reinhard import reinhard
 from tests.slides.files import difference, tissue

@@ -5,19 +5,14 @@ import pytest
 import tifffile
 from PIL import Image
 
-from raygleason.config import Config
-from raygleason.errors import SlideError
-from raygleason.runs.folder import RunFolder
-from raygleason.slides.discovery import find_slides
-from raygleason.slides.openslide_slide import OpenSlideSlide
-from raygleason.slides.patches import choose_patches
-from raygleason.stages.reading import SlideReader, SlideTask
-from raygleason.stages.worker import Worker
-from raygleason.storage import Location
+from raygleason.config.schema import Config
+from raygleason.messages.errors import SlideError
+from raygleason.slides.readers.vendor import OpenSlideSlide
+from raygleason.storage.location import Location
 from tests.slides.files import (
-    corners,
     opened,
     overwrite_tile,
+    patches_from,
     patches_of,
     probed,
     shrunk,
@@ -41,7 +36,7 @@ def test_a_damaged_tile_costs_only_its_own_patches(tmp_path, codec, how, level, 
     overwrite_tile(path, level, 0 if level else 6, how)
     with opened(path) as ours:
         slide = ours if reader == "tiff" else OpenSlideSlide(str(path))
-        patches = choose_patches(slide, "a", 0.5, Config(), threads=2)
+        patches = patches_from(slide, 0.5, Config(), threads=2)
     kept = [row for row, xy in enumerate(sound.xy.tolist()) if level or tuple(xy) not in ON_THE_SEVENTH_TILE]
     assert np.array_equal(patches.xy, sound.xy[kept])
     assert np.array_equal(patches.pixels, sound.pixels[kept])
@@ -53,17 +48,8 @@ def test_damage_on_the_scoring_level_changes_no_choice(tmp_path):
     overwrite_tile(path, 1, 0, "zeros")
     overwrite_tile(path, 1, 1, "zeros")
     with opened(path) as slide:
-        assert len(choose_patches(slide, "a", 0.5, Config(selection=selection)).xy) == 6
+        assert len(patches_from(slide, 0.5, Config(selection=selection)).xy) == 6
     assert not slide.damaged_tiles
-
-
-def test_the_loss_is_counted_and_shown(tmp_path):
-    overwrite_tile(write_aperio(tmp_path / "a.svs"), 0, 6, "garbage")
-    read = SlideReader(RunFolder(Location.of(tmp_path / "run")), Config(), False, Worker())
-    parcel = read(SlideTask(find_slides(tmp_path / "a.svs")[0], "a", None, "fingerprint"))
-    assert (parcel.facts["damaged_tiles"], parcel.facts["selected_patches"]) == (1, 8)
-    assert "Damaged tiles: 1" in parcel.facts["note"]
-    assert not corners(parcel.arrays["xy"]) & ON_THE_SEVENTH_TILE
 
 
 def test_a_slide_of_damaged_tiles_is_not_called_blank(tmp_path):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from raygleason.errors import InputError
+from raygleason.messages.errors import InputError
 from raygleason.slides.discovery import find_slides
 from tests.slides.files import probed
 

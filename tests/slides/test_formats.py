@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image
 
 from raygleason.slides.discovery import find_slides
-from raygleason.slides.openslide_slide import OpenSlideSlide
-from raygleason.slides.tiff_tiles import TileGrid
+from raygleason.slides.readers.tiff_tiles import TileGrid
+from raygleason.slides.readers.vendor import OpenSlideSlide
 from tests.slides.files import (
     CODECS,
     GLASS,

@@ -4,11 +4,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from raygleason.config import Config
-from raygleason.errors import SlideError
-from raygleason.slides.image_slide import ImageSlide
-from raygleason.slides.patches import choose_patches
-from tests.slides.files import GLASS, corners, patches_of, probed, shrunk, tissue, write_aperio
+from raygleason.config.schema import Config
+from raygleason.messages.errors import SlideError
+from raygleason.slides.readers.image import ImageSlide
+from tests.slides.files import GLASS, corners, patches_from, patches_of, probed, shrunk, tissue, write_aperio
 
 PENS = {"red": (215, 25, 35), "green": (30, 150, 70), "blue": (30, 50, 170), "black": (15, 15, 15)}
 
@@ -19,7 +18,7 @@ def cells(columns, rows):
 
 def patches_in(image, mpp=0.5, **settings):
     slide = ImageSlide("png", image.shape[1], image.shape[0], lambda: image)
-    return choose_patches(slide, "slide", mpp, Config(**settings))
+    return patches_from(slide, mpp, Config(**settings))
 
 
 def test_thin_cores_on_a_large_canvas_share_one_grid():
@@ -71,7 +70,7 @@ def test_no_real_patch_is_green_or_blue(data, name):
 
 def test_threads_change_nothing():
     slide, config = ImageSlide("png", 1024, 768, tissue), Config(selection={"min_patches": 2})
-    alone, many = (choose_patches(slide, "slide", 0.5, config, threads) for threads in (1, 5))
+    alone, many = (patches_from(slide, 0.5, config, threads) for threads in (1, 5))
     assert np.array_equal(alone.pixels, many.pixels)
 
 

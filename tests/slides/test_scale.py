@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from raygleason.config import Tiling
+from raygleason.config.schema import Tiling
 from raygleason.slides.tiling import Grid
 from tests.slides.files import corners, difference, opened, patches_of, probed, section, tissue, write_aperio
 

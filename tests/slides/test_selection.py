@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raygleason.config import Selection, Tiling
-from raygleason.slides.image_slide import ImageSlide
+from raygleason.config.schema import Selection, Tiling
+from raygleason.slides.readers.image import ImageSlide
 from raygleason.slides.selection import select, slide_rng
 from raygleason.slides.slide import Level
 from raygleason.slides.tiling import Grid, cell_means

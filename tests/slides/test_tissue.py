@@ -4,7 +4,7 @@ import openslide
 import pytest
 from PIL import Image
 
-from raygleason.errors import SlideError, SlideSkipped
+from raygleason.messages.errors import SlideError, SlideSkipped
 from raygleason.slides.tissue import MASK_MPP, find_tissue, require_brightfield
 
 GLASS = 242

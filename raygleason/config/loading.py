@@ -1,0 +1,101 @@
+"""A config from its name or file, with the caller's overrides."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from raygleason.config.options import FLAGS, Options, Overrides
+from raygleason.config.schema import Config
+from raygleason.messages.errors import InputError
+from raygleason.storage.location import Location, PathLike
+
+# A wheel carries the configs inside the package, and a checkout beside it.
+CONFIGS = next(path for parent in Path(__file__).parents[1:3] if (path := parent / "configs").is_dir())
+NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 reads 1e-3 as text."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), "-+.0123456789")
+
+
+def resolve_config(options: Options, default: Config | str = "default") -> Config:
+    """The config that a command's options ask for."""
+    given: dict[str, Any] = dict(options)
+    if unknown := given.keys() - FLAGS.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}; the options are {', '.join(FLAGS)}")
+    shortcuts = {key: value for name, value in given.items() if value is not None and (key := FLAGS[name].setting)}
+    return load_config(given.get("config") or default, parse_overrides(given.get("overrides")) | shortcuts)
+
+
+def load_config(source: Config | PathLike | None = None, overrides: Overrides = None) -> Config:
+    values = source.model_dump() if isinstance(source, Config) else _read(source or "default")
+    for key, value in parse_overrides(overrides).items():
+        *sections, last = key.split(".")
+        place = values
+        for section in sections:
+            place = place.setdefault(section, {})
+            if not isinstance(place, dict):
+                raise InputError(_unknown(key))
+        place[last] = value
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError(" ".join(map(_explain, error.errors()))) from error
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    parsed = {}
+    for item in [overrides] if isinstance(overrides, str) else overrides or ():
+        key, found, text = (part.strip() for part in item.partition("="))
+        if not found:
+            raise InputError(f"--set takes KEY=VALUE, as in train.epochs=50, not {item!r}.")
+        is_text = key.startswith("labels.") or key in ("encoder.name", "encoder.weights", "encoder.revision")
+        parsed[key] = text if is_text and text != "null" else _parse(text, f"--set {key}")
+    return parsed
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def setting_keys(values: Mapping[str, Any] | None = None) -> Iterator[str]:
+    for key, value in (Config().model_dump() if values is None else values).items():
+        yield from (f"{key}.{inner}" for inner in setting_keys(value)) if value and isinstance(value, dict) else [key]
+
+
+def _read(source: PathLike) -> dict[str, Any]:
+    file = Location.of(CONFIGS / f"{source}.yaml" if source in NAMES else source)
+    if not file.exists() or file.is_folder():
+        raise InputError(f"--config {source} is neither a file nor one of {', '.join(NAMES)}.")
+    values = _parse(file.read(), str(file)) or {}
+    if not isinstance(values, dict):
+        raise InputError(f"{file} must hold settings as YAML, as a run's config.yaml does.")
+    return values
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from error
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return _unknown(next(setting_keys({key: error["input"]})))
+    return f"{key} = {error['input']!r}: {error['msg']}." if key else error["msg"].removeprefix("Value error, ")
+
+
+def _unknown(key: str) -> str:
+    return f"There is no setting {key}. Did you mean {difflib.get_close_matches(key, list(setting_keys()), 1, 0)[0]}?"

@@ -1,0 +1,166 @@
+"""Every setting, with its default and its bounds."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from raygleason.cohort.tasks import TASKS
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+CountOrOff = Annotated[int, Field(ge=0, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+ShareOrOff = Annotated[float, Field(ge=0, lt=1, strict=True)]
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*TASKS]
+
+# Scanners lie between 0.1 and 1 µm/px and overview scans reach 30. A 96 or 300 dpi tag gives 265 or 85.
+BELIEVABLE_MPP = (0.05, 40.0)
+Mpp = Annotated[float, Field(ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1], strict=True)]
+# Edges come from the distances between all pairs of a slide's patches.
+MAX_GRAPH_PATCHES = 10_000
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class SlideSettings(Settings):
+    mpp: Mpp | None = None
+    frozen_sections: bool = False
+    stall_seconds: Positive = 300
+    cache_gb: Positive = 20
+
+
+class LabelColumns(Settings):
+    """Column names, for a table whose columns are not recognised by meaning."""
+
+    slide: str | None = None
+    patient: str | None = None
+    site: str | None = None
+    gleason: str | None = None
+    primary: str | None = None
+    secondary: str | None = None
+    isup: str | None = None
+    mpp: str | None = None
+    sheet: str | None = None
+
+
+class Tiling(Settings):
+    mpp: Mpp = 0.5
+    size: Annotated[int, Field(ge=32, le=1024, strict=True)] = 256
+    min_tissue: Share = 0.7
+
+
+class Selection(Settings):
+    top_fraction: Share = 0.25
+    min_patches: Count = 256
+    max_patches: Count | None = 1000
+    exhaustive: bool = False
+    score_shrink: Literal[1, 2, 4, 8] = 8
+
+
+class Colour(Settings):
+    """Reinhard's template: the mean and deviation of l, α and β."""
+
+    normalise: bool = True
+    mean: tuple[float, float, float] = (3.82, -0.09, 0.019)
+    std: tuple[Positive, Positive, Positive] = (0.2, 0.054, 0.013)
+
+
+class EncoderSettings(Settings):
+    name: str = "resnet34"
+    weights: str | None = None
+    revision: str | None = None
+    options: dict[str, bool | int | float | str] = {}
+    precision: Literal["auto", "fp32"] = "auto"
+
+
+class Finetune(Settings):
+    epochs: CountOrOff = 0
+    warmup_epochs: CountOrOff = 2
+    batch_size: Count = 32
+    learning_rate: Positive = 1e-3
+    validation_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    max_patches: Count = 1000
+
+
+class GraphSettings(Settings):
+    standardise: bool = True
+    components: CountOrOff = 64
+    edges: Literal["threshold", "knn", "spatial", "none"] = "knn"
+    metric: Literal["euclidean", "mahalanobis"] = "mahalanobis"
+    threshold: Positive = 0.4
+    neighbours: Count = 3
+
+
+class ModelSettings(Settings):
+    layers: Count = 3
+    width: Count = 64
+    diffpool: bool = True
+    cluster_fraction: Share = 0.2
+    max_clusters: Count = 8
+    balance_clusters: bool = True
+    size_invariant: bool = True
+    dropout: ShareOrOff = 0.3
+    skip_weight: ShareOrOff = 0.5
+
+
+class Training(Settings):
+    epochs: Count = 30
+    batch_size: Count = 20
+    learning_rate: Positive = 1e-3
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    all_grades: bool = True
+    members: Count = 5
+    stopping: Literal["last", "best"] = "last"
+
+
+class CrossValidation(Settings):
+    folds: Annotated[int, Field(ge=2, strict=True)] = 10
+    inner_folds: Annotated[int, Field(ge=2, strict=True)] = 5
+    group_by: Literal["patient", "site"] = "patient"
+    bootstrap: Annotated[int, Field(ge=100, le=100_000, strict=True)] = 2000
+    baselines: bool = True
+    paper_protocol: bool = False
+
+
+class ClusterSettings(Settings):
+    """Caps on the pools, which otherwise size themselves. Set above what is running, they ask for autoscaling."""
+
+    cpus: Count | None = None
+    gpus: CountOrOff | None = None
+    folds_per_gpu: Count = 4
+    checkpoint_seconds: Positive = 30
+
+
+class Config(Settings):
+    seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
+    task: TaskName = "gs7"
+    slides: SlideSettings = SlideSettings()
+    labels: LabelColumns = LabelColumns()
+    tiling: Tiling = Tiling()
+    selection: Selection = Selection()
+    colour: Colour = Colour()
+    encoder: EncoderSettings = EncoderSettings()
+    finetune: Finetune = Finetune()
+    graph: GraphSettings = GraphSettings()
+    model: ModelSettings = ModelSettings()
+    train: Training = Training()
+    cv: CrossValidation = CrossValidation()
+    cluster: ClusterSettings = ClusterSettings()
+
+    @property
+    def max_bag_patches(self) -> int:
+        """How many of a slide's embedded patches the model is given."""
+        return min(self.selection.max_patches or MAX_GRAPH_PATCHES, MAX_GRAPH_PATCHES)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.train.members > self.cv.inner_folds:
+            raise ValueError("Each of train.members needs an inner fold of its own. Raise cv.inner_folds.")
+        return self

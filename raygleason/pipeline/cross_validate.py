@@ -1,0 +1,272 @@
+"""The cross-validate step: plan the folds, run them in parallel on Ray Train, and save the model and the metrics."""
+
+import io
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raygleason.cluster.session import Session
+from raygleason.cluster.worker import Worker
+from raygleason.cohort.tasks import TASKS
+from raygleason.config.schema import Config
+from raygleason.evaluation.metrics import point_metrics
+from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.features.bag import MEAN, Bag
+from raygleason.features.files import FeatureFile
+from raygleason.features.recipe import FinetunePatients
+from raygleason.features.summary import FeatureSummary, common_encoder, read_summaries
+from raygleason.messages.console import some
+from raygleason.messages.errors import InputError
+from raygleason.models.card import ModelCard
+from raygleason.models.distribution import TrainingDistribution
+from raygleason.pipeline.inputs import Features
+from raygleason.pipeline.outputs import save_grades
+from raygleason.reporting.explanations import explain
+from raygleason.runs.folder import RunFolder
+from raygleason.runs.splits import plan_folds
+from raygleason.storage.layout import JobFiles, SlidePictures
+from raygleason.storage.location import Location, digest
+
+# Raise this when a change to the code changes what a fold gives.
+TRAINING_VERSION = 1
+WORKER_BASE_BYTES = 1e9
+BYTES_PER_NODE_FEATURE, BYTES_PER_NODE = 10, 200
+
+
+def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]], session: Session) -> None:
+    """Several runs may differ in graph, model and training. They share the slides and the folds."""
+    folder, config = runs[0]
+    plan, summaries = _plan(features, runs, session)
+    experiments = [Experiment.of(*run, plan, features, summaries, folder.summaries_file) for run in runs]
+    for experiment in experiments:
+        if experiment.folder.record().get("experiment") != experiment.key:
+            experiment.folder.archive_results()
+        experiment.folder.set_config(experiment.config)
+
+    jobs = [job for experiment in experiments for job in experiment.jobs]
+    if not all(job.is_done() for job in jobs):
+        session.require_visible(folder.record_file, features.files[summaries[0].slide_id].location)
+        per_node = BYTES_PER_NODE + BYTES_PER_NODE_FEATURE * (config.graph.components or summaries[0].width)
+        memory = WORKER_BASE_BYTES + per_node * sum(summary.patches for summary in summaries)
+        with folder.timed("train"):
+            session.run_jobs("Training folds", jobs, folder.ray_train_storage, config.cluster.folds_per_gpu, memory)
+
+    encoder = common_encoder(summaries)
+    for experiment in experiments:
+        _save_model(experiment, features, summaries, encoder)
+        _save_results(experiment, features)
+        experiment.folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width)
+
+
+# Each fold, on a worker
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    """Fit on the other folds' patients, then grade and explain this fold's own."""
+
+    experiment: "Experiment"
+    fold: int
+
+    def run(self, worker: Worker) -> None:
+        # The driver makes these jobs, and has no use for torch.
+        from raygleason.evaluation.baselines import baselines
+        from raygleason.models.fitting import TrainingSet, fit_fold
+        from raygleason.training.checkpoints import Checkpoint
+
+        started, experiment, files = time.time(), self.experiment, self.files
+        config, plan, read = experiment.config, experiment.plan, experiment.read
+        by_id = read_summaries(experiment.summaries_file, with_samples=True)
+        summaries = [by_id[slide_id] for slide_id in plan["slide_id"]]
+        columns = (plan[column].to_numpy() for column in ("group", "label", "rank", "severity"))
+        training = TrainingSet(summaries, *columns)[(plan["fold"] != self.fold).to_numpy()]
+        tests = [summaries[row] for row in self.tested]
+        checkpoint, seed = Checkpoint(files.checkpoints, config.cluster.checkpoint_seconds), [config.seed, self.fold]
+
+        # PCA, a graph for each slide, GCN + DiffPool, and calibration
+        monitored = [read(summary) for summary in tests] if config.cv.paper_protocol else []
+        fit = fit_fold(training, read, config, seed, worker.device, checkpoint, monitored)
+
+        probabilities, evidence = [], []
+        for summary in tests:
+            slide_id, bag = summary.slide_id, read(summary)
+            prediction, target = fit.model.predict(bag), experiment.folder.explanations(slide_id, experiment.key)
+            evidence.append(explain(slide_id, bag, prediction, experiment.pictures.get(slide_id), target))
+            probabilities.append(prediction.probabilities.tolist())
+
+        others = {}
+        if config.cv.baselines:
+            shared = config, seed, worker.device, checkpoint / "attention"
+            others = baselines(training, tests, read, fit.model.projection, *shared)
+        files.model.write(fit.model.to_bytes())
+        files.evidence.write(pd.concat(evidence).to_parquet(index=False))
+        result = {
+            "probabilities": probabilities,
+            "baselines": {name: values.tolist() for name, values in others.items()},
+            "losses": np.nan_to_num(np.mean([member.losses for member in fit.members], axis=0)).tolist(),
+            "paper_protocol": self._best_epoch(fit.monitored_classes) if monitored else None,
+            "log": {"epochs": [member.epoch for member in fit.members], "worker": worker.name},
+        }
+        files.result.write_json(result | {"started": started, "finished": time.time()})
+        files.checkpoints.remove()
+
+    def _best_epoch(self, classes_by_epoch: np.ndarray) -> dict[str, float]:
+        """The paper's figures: the best that any epoch did on the test fold."""
+        labels = self.experiment.plan["label"].to_numpy()[self.tested]
+        one_hot = np.eye(len(TASKS[self.experiment.config.task].classes))
+        epochs = [point_metrics(labels, one_hot[classes]) for classes in np.unique(classes_by_epoch, axis=0)]
+        return {name: max(epoch[name] or 0 for epoch in epochs) for name in ("accuracy", "f1")}
+
+    @property
+    def files(self) -> JobFiles:
+        return self.experiment.folder.fold_job(self.experiment.key, self.fold)
+
+    @property
+    def tested(self) -> np.ndarray:
+        plan = self.experiment.plan
+        return np.flatnonzero(plan["scored"] & (plan["fold"] == self.fold))
+
+    @property
+    def steps(self) -> int:
+        return 1
+
+    def steps_done(self) -> int:
+        return self.is_done()
+
+    def is_done(self) -> bool:
+        return self.files.result.exists()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One config's folds. `key` covers all that shapes them, and `pictures` is what embedding drew of each slide."""
+
+    folder: RunFolder
+    config: Config
+    plan: pd.DataFrame
+    key: str
+    files: dict[str, FeatureFile]
+    pictures: dict[str, SlidePictures]
+    summaries_file: Location
+
+    @classmethod
+    def of(
+        cls,
+        folder: RunFolder,
+        config: Config,
+        plan: pd.DataFrame,
+        features: Features,
+        summaries: list[FeatureSummary],
+        summaries_file: Location,
+    ) -> "Experiment":
+        settings = config.task, config.seed, config.max_bag_patches, config.graph, config.model, config.train
+        cv, contents = config.cv.model_dump(exclude={"bootstrap"}), [summary.content for summary in summaries]
+        key = digest(TRAINING_VERSION, settings, cv, plan.to_csv(), contents)
+        return cls(folder, config, plan, key, features.files, features.pictures(), summaries_file)
+
+    @property
+    def jobs(self) -> list[FoldJob]:
+        return [FoldJob(self, int(fold)) for fold in np.unique(self.plan["fold"][self.plan["scored"]])]
+
+    def read(self, summary: FeatureSummary) -> Bag:
+        return self.files[summary.slide_id].read(self.config.max_bag_patches, self.config.seed)[0]
+
+
+# Before and after the folds, on the driver
+
+
+def _plan(
+    features: Features, runs: Sequence[tuple[RunFolder, Config]], session: Session
+) -> tuple[pd.DataFrame, list[FeatureSummary]]:
+    """A row for each slide with its fold, and the slides' summaries in the same order."""
+    (folder, config), manifest, provenance = runs[0], features.manifest, features.provenance
+    if provenance and provenance.recipe.encoder.tuned_sha256 and not provenance.finetune_patients.slides:
+        raise InputError("These embeddings come from a model's tuned extractor, whose patients are unknown. Use embed.")
+    manifest.skip_ungraded(config)
+    manifest.require_usable()
+    summaries = features.summarise(config.max_bag_patches, config.seed, session, folder.summaries_file)
+    common_encoder(list(summaries.values()))
+    bare = [slide_id for slide_id, summary in summaries.items() if not summary.has_coordinates]
+    if bare and any(each.graph.edges == "spatial" for _, each in runs):
+        raise InputError(f"Spatial edges need coordinates, and {some(bare)} have none. Use --set graph.edges=knn.")
+    marked = FinetunePatients(slides=[each.slide_id for each in summaries.values() if each.tuned_its_encoder])
+    plan = plan_folds(manifest.usable, provenance.finetune_patients if provenance else marked, config)
+    if len(copies := plan["slide_id"][plan["fingerprint"].duplicated(keep=False)]):
+        manifest.note(f"Files that are copies of each other share a fold: {some(copies)}.")
+    return plan, [summaries[slide_id] for slide_id in plan["slide_id"]]
+
+
+def _save_model(
+    experiment: Experiment, features: Features, summaries: list[FeatureSummary], encoder: str | None
+) -> None:
+    config, plan, provenance, model = experiment.config, experiment.plan, features.provenance, experiment.folder.model
+    trained_on = list(compress(summaries, (plan["label"] >= 0) | config.train.all_grades))
+    fingerprints = {fingerprint for summary in trained_on for fingerprint in summary.fingerprints}
+    if provenance:
+        # The extractor's slides, and their features too, must be known again in an external validation.
+        patients = provenance.finetune_patients
+        finetuned = compress(summaries, plan["slide_id"].isin(patients.slides))
+        fingerprints |= {*patients.fingerprints, *(mark for each in finetuned for mark in each.fingerprints)}
+    means, sizes = np.stack([each.pooled[MEAN] for each in trained_on]), np.array([each.patches for each in trained_on])
+    card = ModelCard(
+        task=config.task,
+        classes=list(TASKS[config.task].classes),
+        folds=len(experiment.jobs),
+        graph=config.graph,
+        model=config.model,
+        recipe=provenance.recipe if provenance else None,
+        encoder=encoder,
+        width=summaries[0].width,
+        max_patches=config.max_bag_patches,
+        seed=config.seed,
+        familiar=TrainingDistribution.fit(means, sizes),
+        fingerprints=sorted(fingerprints),
+    )
+    for number, job in enumerate(experiment.jobs):
+        model.fold(number).write(job.files.model.read())
+    if features.run and card.recipe and card.recipe.encoder.tuned_sha256:
+        model.extractor.write(features.run.extractor_file.read())
+    model.card.write(card.model_dump_json())
+
+
+def _save_results(experiment: Experiment, features: Features) -> None:
+    folder, config, jobs = experiment.folder, experiment.config, experiment.jobs
+    task, results = TASKS[config.task], [job.files.result.read_json() for job in jobs]
+    rows = np.concatenate([job.tested for job in jobs])
+    order = np.argsort(rows)
+    tested = experiment.plan.iloc[rows[order]].reset_index(drop=True)
+    table = tested[["slide_id", "patient_id", "site", "fold"]].assign(label=np.array(task.classes)[tested["label"]])
+    predictions = with_grades(table, np.concatenate([result["probabilities"] for result in results])[order], task)
+    baselines = {
+        name: np.concatenate([result["baselines"][name] for result in results])[order]
+        for name in results[0]["baselines"]
+    }
+    evidence = pd.concat([pd.read_parquet(io.BytesIO(job.files.evidence.read())) for job in jobs], ignore_index=True)
+
+    metrics: dict[str, Any] = summarise(predictions, baselines, task, config)
+    if config.cv.group_by == "site":
+        metrics["grouping"] = "site"
+    for fold, result in zip(metrics["folds"], results, strict=True):
+        fold |= result["log"] | {"started": result["started"], "finished": result["finished"]}
+    degrees = evidence["degree"]
+    metrics["graph"] = {"mean_degree": float(degrees.mean()), "isolated_share": float((degrees == 0).mean())}
+    if config.cv.paper_protocol:
+        best = pd.DataFrame([result["paper_protocol"] for result in results]).mean().to_dict()
+        metrics["paper_protocol"] = best | {"note": "Optimistic: each fold's best epoch, chosen on its test slides."}
+
+    curves = [
+        pd.DataFrame(result["losses"], columns=["training_loss", "validation_loss"]).assign(
+            fold=job.fold, epoch=lambda table: table.index + 1
+        )
+        for job, result in zip(jobs, results, strict=True)
+    ]
+    folder.write_table("curves", pd.concat(curves))
+    if baselines:
+        others = [with_grades(table.assign(baseline=name), theirs, task) for name, theirs in baselines.items()]
+        folder.write_table("baselines", pd.concat(others))
+    save_grades(folder, features, predictions, evidence, metrics, task, experiment.key)

@@ -1,0 +1,53 @@
+"""The files that a cross-validation and a prediction both leave."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pandas as pd
+
+from raygleason.cohort.tasks import Task
+from raygleason.evaluation.summary import by_patient
+from raygleason.pipeline.inputs import Features
+from raygleason.runs.folder import RunFolder
+from raygleason.storage.layout import SlidePictures
+
+
+def save_grades(
+    folder: RunFolder,
+    features: Features,
+    predictions: pd.DataFrame,
+    evidence: pd.DataFrame,
+    metrics: dict[str, Any] | None,
+    task: Task,
+    experiment: str | None = None,
+) -> None:
+    explanations = {
+        slide_id: folder.relative(folder.explanations(slide_id, experiment).root)
+        for slide_id in predictions["slide_id"]
+    }
+    elsewhere = features.run.root.uri if features.run and features.run != folder else None
+    if elsewhere:
+        _copy_pictures(features, folder)
+    slides = features.manifest.table()
+    folder.write_table("slides", slides.assign(explanations=slides["slide_id"].map(explanations).astype("string")))
+    texts = dict.fromkeys(("slide_id", "patient_id", "site", "label", "predicted"), "string")
+    folder.write_table("predictions", predictions.astype(texts), csv=True)
+    if predictions["patient_id"].notna().any():
+        folder.write_table("patients", by_patient(predictions, task), csv=True)
+    folder.write_table("evidence", evidence)
+    folder.update(notes=features.manifest.notes, embedded=bool(features.run), embeddings_in=elsewhere)
+    if metrics:
+        folder.metrics_file.write_json(metrics)
+
+
+def _copy_pictures(features: Features, folder: RunFolder) -> None:
+    """The report must open without the run that made the embeddings."""
+
+    def copy(source: SlidePictures) -> None:
+        for file in (source.overview, source.mask, source.blue_ratio):
+            target = folder.pictures(source.root.name).root / file.name
+            if not target.exists() and file.exists():
+                target.write(file.read())
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(copy, features.pictures().values()))

@@ -1,0 +1,137 @@
+"""The predict step: new slides' features and a saved model in; grades, flags and pictures out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from raygleason.cluster.session import Session
+from raygleason.cohort.tasks import TASKS
+from raygleason.config.schema import Config
+from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.features.files import FeatureFile
+from raygleason.features.summary import FeatureSummary
+from raygleason.messages.console import progress, say, some
+from raygleason.messages.errors import InputError
+from raygleason.models.card import ModelCard
+from raygleason.models.prediction import averaged
+from raygleason.pipeline.inputs import Features
+from raygleason.pipeline.outputs import save_grades
+from raygleason.reporting.explanations import explain
+from raygleason.runs.folder import RunFolder
+from raygleason.runs.manifest import Manifest
+from raygleason.storage.layout import ModelFiles, SlidePictures
+from raygleason.storage.location import digest
+
+# Fewer slides than this are graded here sooner than Ray's workers would start.
+MAX_SLIDES_WITHOUT_RAY = 200
+
+
+@dataclass(frozen=True)
+class GradedSlide:
+    slide_id: str
+    probabilities: np.ndarray
+    flags: list[str]
+    evidence: pd.DataFrame
+
+
+def grade_slides(
+    card: ModelCard, folds: list[bytes], folder: RunFolder, slides: Sequence[tuple[FeatureFile, SlidePictures | None]]
+) -> Iterator[GradedSlide]:
+    """Each slide's mean over the fold models. This runs on a worker or, for a few slides, on the driver."""
+    from raygleason.models.fold_model import FoldModel  # a driver that has workers has no use for torch
+
+    models = [FoldModel.from_bytes(fold, card.graph, card.model) for fold in folds]
+    for file, pictures in slides:
+        bag, _ = file.read(card.max_patches, card.seed)
+        prediction = averaged([model.predict(bag) for model in models])
+        evidence = explain(file.slide_id, bag, prediction, pictures, folder.explanations(file.slide_id))
+        flags = card.distribution.flags(bag.features.mean(axis=0), len(bag))
+        yield GradedSlide(file.slide_id, prediction.probabilities, flags, evidence)
+
+
+def predict_grades(
+    features: Features, card: ModelCard, model: ModelFiles, folder: RunFolder, config: Config, session: Session
+) -> None:
+    manifest, task = features.manifest, TASKS[card.task]
+    manifest.require_usable()
+    _require_compatible(features, features.summarise(card.max_patches, card.seed, session), card)
+    if task.caveat:
+        say(" ".join(task.caveat))
+    records, folds = manifest.usable, [model.fold(number).read() for number in range(card.folds)]
+    key = digest(card, folds[0], [(r.slide_id, r.fingerprints, r.patient_id, r.site, r.grade) for r in records])
+    if folder.record().get("experiment") != key:
+        folder.archive_results()
+    folder.set_config(config)
+
+    folder.all_explanations().remove()
+    grade, pictures, graded = partial(grade_slides, card, folds, folder), features.pictures(), {}
+    slides = [(features.files[record.slide_id], pictures.get(record.slide_id)) for record in records]
+    uses_ray = len(slides) > MAX_SLIDES_WITHOUT_RAY
+    if uses_ray:
+        session.require_visible(folder.record_file, slides[0][0].location)
+    with folder.timed("grade"), progress("Grading slides", len(slides)) as show:
+        for each in session.map(grade, slides) if uses_ray else grade(slides):
+            graded[each.slide_id] = each
+            show(len(graded))
+    _save_results([graded[record.slide_id] for record in records], features, card, folder, config)
+    folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
+
+
+def _save_results(
+    results: list[GradedSlide], features: Features, card: ModelCard, folder: RunFolder, config: Config
+) -> None:
+    manifest, records, task = features.manifest, features.manifest.usable, TASKS[card.task]
+    labels = [task.label(record.grade) if record.grade else -1 for record in records]
+    table = pd.DataFrame(
+        [(e.slide_id, e.patient_id, e.site) for e in records], columns=["slide_id", "patient_id", "site"]
+    )
+    table["fold"] = pd.array([None] * len(table), "Int64")
+    table["label"] = [task.classes[label] if label >= 0 else None for label in labels]
+    predictions = with_grades(table, np.stack([each.probabilities for each in results]), task)
+    predictions["flags"] = ["; ".join(each.flags) for each in results]
+    predictions["seen_in_training"] = _seen_in_training(manifest, card)
+
+    metrics = None
+    if manifest.labels:
+        scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
+        if len(scored):
+            metrics = summarise(scored, {}, task, config)
+            metrics["left_out"] = list(predictions["slide_id"][predictions["seen_in_training"]])
+        else:
+            manifest.note(f"No new slide has a label among {', '.join(task.classes)}, so there are no metrics.")
+    evidence = pd.concat([each.evidence for each in results], ignore_index=True)
+    save_grades(folder, features, predictions, evidence, metrics, task)
+
+
+def _require_compatible(features: Features, summaries: dict[str, FeatureSummary], card: ModelCard) -> None:
+    remedy = "Extract them as the training features were" + (", or give the slides." if card.recipe else ".")
+    for slide_id, summary in summaries.items():
+        if summary.width != card.width:
+            raise InputError(
+                f"{slide_id} has features of width {summary.width}; the model takes {card.width}. {remedy}"
+            )
+        if summary.encoder and card.encoder and summary.encoder.casefold() != card.encoder.casefold():
+            raise InputError(
+                f"{slide_id} names the encoder {summary.encoder}; the model takes {card.encoder}. {remedy}"
+            )
+        if card.graph.edges == "spatial" and not summary.has_coordinates:
+            raise InputError(f"{slide_id} has no coordinates, which the model's spatial edges need. {remedy}")
+    provenance = features.provenance
+    if provenance and card.recipe and provenance.recipe.content != card.recipe.content:
+        raise InputError(f"These embeddings differ from the model's in scale, selection, colour or encoder. {remedy}")
+
+
+def _seen_in_training(manifest: Manifest, card: ModelCard) -> list[bool]:
+    """A slide that the model was trained on is no test of it, and nor is another slide of the same patient."""
+    known, records = set(card.fingerprints), manifest.usable
+    same = [not known.isdisjoint(record.fingerprints) for record in records]
+    patients = {record.patient_id for record, is_same in zip(records, same, strict=True) if is_same} - {None}
+    seen = [is_same or record.patient_id in patients for record, is_same in zip(records, same, strict=True)]
+    if names := [record.slide_id for record, is_seen in zip(records, seen, strict=True) if is_seen]:
+        manifest.note(
+            f"The model was trained on these slides or their patients, so no metric counts them: {some(names)}."
+        )
+    return seen

@@ -1,0 +1,104 @@
+"""Who fine-tunes the extractor, who is scored, and in which fold."""
+
+import numpy as np
+import pandas as pd
+
+from raygleason.cohort.folds import NEVER_TESTED, balanced_folds, linked_groups, stratified_folds
+from raygleason.cohort.tasks import TASKS
+from raygleason.config.schema import Config
+from raygleason.features.recipe import FinetunePatients
+from raygleason.messages.console import some
+from raygleason.messages.errors import InputError
+from raygleason.runs.manifest import SlideRecord
+
+
+def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
+    """The graded slides. A `group` is a patient, joined with anyone who has a copy of one of his slides."""
+    task = TASKS[config.task]
+    rows = []
+    for record in records:
+        if grade := record.grade:
+            identity = record.slide_id, record.patient_id, record.site, next(iter(record.fingerprints), None)
+            rows.append((*identity, task.label(grade), grade.rank, grade.severity, grade.pure_pattern or 0))
+    if not rows:
+        raise InputError("No usable slide has a grade. Check that the table's ids are the files' names.")
+    columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "rank", "severity", "pattern"]
+    table = pd.DataFrame(rows, columns=columns)
+    return table.assign(group=linked_groups(table["patient_id"], table["fingerprint"]))
+
+
+def finetune_slides(records: list[SlideRecord], config: Config) -> pd.DataFrame:
+    """The pure-pattern slides that tune the extractor, with `validate` true for those held out to measure it."""
+    table = cohort_table(records, config)
+    patterns = TASKS[config.task].finetune_patterns
+    pure = table[table["pattern"].isin(patterns)]
+    if not TASKS[config.task].scores_pure_slides:
+        # A man who also has a scored slide is worth more as a test case.
+        pure = pure[~pure["group"].isin(table["group"][table["label"] >= 0])]
+    elif len(pure):
+        pure = pure[_draw(pure, 0.5, [config.seed, 1], spare=0)]
+    if pure["pattern"].nunique() < 2:
+        raise InputError(
+            f"Tuning needs slides of two pure patterns among {', '.join(f'{p}+{p}' for p in patterns)}, from patients "
+            f"who need not be scored, and there are {pure['pattern'].nunique()}. Add some, or --set finetune.epochs=0."
+        )
+    return pure.assign(validate=_draw(pure, config.finetune.validation_fraction, [config.seed, 2], spare=1))
+
+
+def finetune_patients(slides: pd.DataFrame) -> FinetunePatients:
+    patients, fingerprints = (sorted(set(slides[column].dropna())) for column in ("patient_id", "fingerprint"))
+    return FinetunePatients(patients=patients, slides=list(slides["slide_id"]), fingerprints=fingerprints)
+
+
+def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: Config) -> pd.DataFrame:
+    """A slide is `scored` in its `fold`, and stays out of that fold's training whether it is scored or not."""
+    table = cohort_table(records, config)
+    finetuned = table["slide_id"].isin(excluded.slides) | table["patient_id"].isin(excluded.patients)
+    finetuned |= table["fingerprint"].isin(excluded.fingerprints)
+    table["scored"] = (table["label"] >= 0) & ~table["group"].isin(table["group"][finetuned])
+    scored = table[table["scored"]]
+    _require_patients(scored, bool(finetuned.any()), config)
+
+    if config.cv.group_by == "site":
+        if len(unknown := table["slide_id"][table["site"].isna()]):
+            raise InputError(f"Folds by site need every slide's site, and none is given for {some(unknown)}.")
+        units = pd.Series(linked_groups(table["group"], table["site"]))
+        count = min(config.cv.folds, units[table["scored"]].nunique())
+        folds = balanced_folds(units[table["scored"]].to_numpy(), count)
+    else:
+        units = table["group"]
+        folds = stratified_folds(scored["group"].to_numpy(), scored["label"].to_numpy(), config.cv.folds, [config.seed])
+    table["fold"] = units.map(dict(zip(units[table["scored"]], folds, strict=True))).fillna(NEVER_TESTED).astype(int)
+
+    for fold in np.unique(folds):
+        left = table[(table["fold"] != fold) & (table["label"] >= 0)]
+        if left["label"].nunique() < 2 or left["group"].nunique() < 2:
+            raise InputError(
+                f"Without fold {fold}, too few classes are left to learn from. Add patients or sites, "
+                "or --set cv.group_by=patient."
+            )
+    return table
+
+
+def _require_patients(scored: pd.DataFrame, tuned: bool, config: Config) -> None:
+    classes = TASKS[config.task].classes
+    counts = scored.groupby("label")["group"].nunique()
+    needed = config.cv.folds if config.cv.group_by == "patient" else 2
+    # Of the six ISUP classes, a cohort may lack some altogether: TCGA has no benign slide.
+    if len(counts) >= 2 and counts.min() >= needed:
+        return
+    unit = "patients" if scored["patient_id"].notna().any() else "slides"
+    found = ", ".join(f"{name} has {counts.get(label, 0)}" for label, name in enumerate(classes))
+    found += " (those who tune the extractor cannot be scored)" if tuned else ""
+    found += " (copies of one file count once)" if scored["fingerprint"].dropna().duplicated().any() else ""
+    fewer_folds = len(counts) >= 2 and counts.min() >= 2
+    remedy = f"--set cv.folds={counts.min()}" if fewer_folds else "choose another --task (cv.folds cannot go below 2)"
+    raise InputError(f"{config.cv.folds} folds need {needed} {unit} in each class, but {found}. Add some, or {remedy}.")
+
+
+def _draw(slides: pd.DataFrame, share: float, seed: list[int], spare: int) -> pd.Series:
+    """A seeded share of the patients of each pattern, rounded up, that leaves at least `spare` of them."""
+    patients = slides.groupby("group")["pattern"].max().sample(frac=1, random_state=np.random.default_rng(seed))
+    by_pattern = patients.groupby(patients)
+    sizes = by_pattern.transform("size")
+    return slides["group"].isin(patients.index[by_pattern.cumcount() < np.minimum(share * sizes, sizes - spare)])

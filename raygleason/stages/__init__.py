@@ -1,1 +1,0 @@
-"""The units of work that workers do. They know nothing of Ray."""

@@ -1,0 +1,1 @@
+"""What fine-tuning and the graph models share: checkpoints, precision and seeds."""
