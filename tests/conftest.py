@@ -1,5 +1,7 @@
 import os
+import runpy
 import tempfile
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,28 @@ from tests.loopback import quiet_ray_environment
 
 # Before anything imports Ray: no Ray that a test starts may leave loopback.
 os.environ.update(quiet_ray_environment(Path(tempfile.gettempdir(), f"raygleason-tests-{os.getuid()}")))
+# Every process logs Ray's deprecation warnings here.
+HOOKS, DEPRECATIONS = Path(__file__).with_name("hooks"), tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HOOKS), os.environ.get("PYTHONPATH")]))
+os.environ["RAYGLEASON_TEST_DEPRECATIONS"] = DEPRECATIONS.name
+runpy.run_path(str(HOOKS / "sitecustomize.py"))
+
+
+@pytest.fixture(autouse=True)
+def no_ray_deprecation():
+    yield
+    assert not DEPRECATIONS.read()
+
+
+@pytest.fixture
+def hook(tmp_path, monkeypatch):
+    """Give it code to run at the start of every process that the test goes on to start; see hooks/."""
+
+    def install(code):
+        (tmp_path / "hook.py").write_text(textwrap.dedent(code))
+        monkeypatch.setenv("RAYGLEASON_TEST_HOOK", str(tmp_path / "hook.py"))
+
+    return install
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,6 @@
 # UNTESTED: a KubeRay RayJob in which CPU nodes read slides for a GPU node.
-# The image is a Ray GPU image with `pip install .` run in a checkout. The secret holds AWS_ACCESS_KEY_ID,
+# cluster.cpus asks the autoscaler for the readers' nodes, and the pools grow onto them as they join.
+# The image is a Ray 2.61 GPU image with `pip install ".[transformers]"` run in a checkout. The secret holds AWS_ACCESS_KEY_ID,
 # AWS_SECRET_ACCESS_KEY and, for a store other than AWS, AWS_ENDPOINT_URL.
 apiVersion: ray.io/v1
 kind: RayJob

@@ -1,7 +1,28 @@
 # For `ray job submit --runtime-env configs/ray/runtime-env.yaml`, from the root of a checkout.
-# It brings the code, and installs the dependencies on each node the first time.
 working_dir: .
-excludes: [.git, .venv, benchmarks, docs, tests]
-pip: configs/ray/requirements.txt
+# Everything is excluded but code and configs, so slides and labels in the checkout stay where they are.
+excludes:
+  - "*"
+  - "!/."
+  - "!/pyproject.toml"
+  - "!/README.md"
+  - "!/LICENSE"
+  - "!/*.yaml"
+  - "!/*.yml"
+  - "!/configs"
+  - "!/jobs"
+  - "!/raygleason"
+  # A folder that is let in brings all its files, so those with an extension are excluded again.
+  - "/*/**/*.*"
+  - "!/configs/*.yaml"
+  - "!/configs/*.yml"
+  - "!/jobs/*.py"
+  - "!/raygleason/**/*.py"
+  - "!/raygleason/py.typed"
+  - "!/raygleason/reporting/templates/*"
+# Each node installs the dependencies in pyproject.toml the first time, which is several GB.
+pip: ["${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}[transformers]"]
+config:
+  setup_timeout_seconds: 3600
 env_vars:
   HF_HUB_DISABLE_TELEMETRY: "1"

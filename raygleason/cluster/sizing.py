@@ -58,15 +58,15 @@ def embedding_pools(
     most_cores = (limits.cpus or math.inf) if can_grow else sum(cores)
     if gpus:
         encoder_cpus = _rounded(min(1, sum(cores) / gpus / 2, *(n.cpus / n.gpus / 2 for n in nodes if n.gpus)))
-        most_gpus = min(limits.gpus or MAX_POOL_SIZE, int(min(most_cores / 2 / encoder_cpus, MAX_POOL_SIZE)))
-        most_gpus = max(gpus, most_gpus) if can_grow else gpus
-        encoders = ActorPool(min(gpus, batches), most_gpus, encoder_cpus, 1, gpus=1)
         # Tilers and readers take the cores that the encoders leave, on any node.
         free = [node.cpus - node.gpus * encoder_cpus for node in nodes]
         spare = sum(cores) - gpus * encoder_cpus
         group = min(CPU_GROUP_BESIDE_GPUS, spare, max(free))
         share = _rounded(group / 2)
         groups = max(1, min(int(spare / group), sum(int(each / share) for each in free) // 2))
+        wanted_gpus = (limits.gpus or (gpus if limits.cpus else MAX_POOL_SIZE)) if can_grow else gpus
+        most_gpus = max(gpus, int(min(wanted_gpus, (most_cores - groups * group) / encoder_cpus)))
+        encoders = ActorPool(min(gpus, batches), most_gpus, encoder_cpus, 1, gpus=1)
         most_groups = (most_cores - most_gpus * encoder_cpus) / group
         threads = math.ceil(sum(cores) / groups)
     else:
@@ -94,7 +94,7 @@ def training_pool(
     # A job that fits nowhere is still tried, alone on the largest node.
     bytes_each = min(bytes_each, 0.99 * max(node.memory for node in nodes))
     nodes = [node for node in nodes if node.memory >= bytes_each]
-    room = [int(min(node.memory / bytes_each, jobs)) for node in nodes]
+    room = [int(min(node.memory / bytes_each, MAX_POOL_SIZE)) for node in nodes]
     cores = usable_cores(nodes, limits)
     if not gpus:
 

@@ -56,6 +56,7 @@ while process.poll() is None:
     titles |= family.keys()
     if guarded is None and any("MapWorker" in title for title in family):
         guarded = refuses_strangers(next(child for title, child in family.items() if title.endswith("gcs_server")))
+        open(os.path.join(os.environ["HOME"], "checked"), "w").close()
     time.sleep(0.2)
 seen = {"requests": requests, "unroutable": unroutable_packets(), "listening": sorted(listening), "guarded": guarded}
 print(json.dumps(seen | {"status": process.returncode, "trained": any("TrainWorker" in title for title in titles)}))

@@ -94,3 +94,29 @@ def processes_marked(mark):
             if process.pid != os.getpid() and mark in process.environ().values():
                 found.append(process)
     return found
+
+
+def waiting_jobs(folder, count, at_once):
+    """Jobs that each wait until `at_once` have started. The class is made here so that Ray sends it whole."""
+
+    class Waiting:
+        steps = 1
+
+        def __init__(self, number):
+            self.result = folder / f"result-{number}"
+
+        def run(self, worker):
+            (folder / f"started-{self.result.name}-{os.getpid()}").touch()
+            while len(list(folder.glob("started-*"))) < at_once:
+                time.sleep(0.05)
+            self.result.write_text(json.dumps(vars(worker) | {"visible": os.environ.get("CUDA_VISIBLE_DEVICES")}))
+
+        def is_done(self):
+            return self.result.exists()
+
+        steps_done = is_done
+
+        def seen(self):
+            return json.loads(self.result.read_text())
+
+    return [Waiting(number) for number in range(count)]

@@ -12,14 +12,17 @@ import pytest
 
 from tests.cohorts import command, options
 
+pytestmark = pytest.mark.slow
+
 UNSHARE = ["unshare", "--net", "--map-root-user"]
 IMPORTS_RAY_FIRST = "import ray; from raygleason.cli import main; main()"
 
 
 @pytest.mark.parametrize("entry", [command(), [sys.executable, "-c", IMPORTS_RAY_FIRST]], ids=["command", "notebook"])
-def test_an_embedded_run_sends_nothing_and_listens_on_loopback(entry, cohort, finished, tmp_path):
+def test_a_private_ray_sends_nothing_and_listens_on_loopback(entry, cohort, finished, tmp_path, hook):
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("network namespaces are not available")
+    hook('before("raygleason.pipeline.embed:write_parquet")(lambda *_: wait_for((HERE / "checked").exists))')
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_"))}
     arguments = ["run", cohort[0], "--labels", cohort[1], "--out", tmp_path / "out", *options()]
     done = subprocess.run(

@@ -1,48 +1,82 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raygleason.cluster.sizing import Node, Pool, embedding_pools, training_pool
+from raygleason.cluster.sizing import ActorPool, Node, TrainingPool, embedding_pools, training_pool
 from raygleason.config.schema import ClusterSettings
 
-FREE = ClusterSettings()
-clusters = st.lists(
-    st.builds(Node, st.just("n"), st.integers(1, 96), st.sampled_from([0, 0, 1, 4])), min_size=1, max_size=5
-)
+FREE, GB = ClusterSettings(), 1e9
+node = st.builds(Node, st.just("n"), st.integers(1, 96), st.sampled_from([0, 0, 1, 4]), st.floats(4 * GB, 500 * GB))
+clusters = st.lists(node, min_size=1, max_size=5)
+caps = st.builds(ClusterSettings, cpus=st.none() | st.integers(1, 40), gpus=st.none() | st.integers(0, 3))
+quick = settings(derandomize=True, max_examples=300, deadline=None)
 
 
 def fits(nodes, *pools):
-    free = [[node.cpus, node.gpus] for node in nodes]
+    free = [[node.cpus, node.gpus, node.memory] for node in nodes]
     for pool in pools:
+        wanted = pool.cpus, pool.gpus, getattr(pool, "memory", 0)
         for _ in range(pool.size):
-            room = next((each for each in free if each[0] >= pool.cpus - 1e-9 and each[1] >= pool.gpus - 1e-9), None)
+            room = next((each for each in free if all(a >= b - 1e-3 for a, b in zip(each, wanted, strict=True))), None)
             if room is None:
                 return False
-            room[:] = room[0] - pool.cpus, room[1] - pool.gpus
+            room[:] = [a - b for a, b in zip(room, wanted, strict=True)]
     return all(pool.size >= 1 for pool in pools)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(clusters, st.integers(1, 500), st.none() | st.integers(1, 40))
-def test_pools_always_fit_the_cluster(nodes, items, cap):
-    limits = ClusterSettings(cpus=cap)
-    assert fits(nodes, *reversed(embedding_pools(nodes, items, limits)))
-    assert fits(nodes, training_pool(nodes, items, 4, limits))
+def within(limits, *pools):
+    """Even when grown as far as they may."""
+    cpus, gpus = (sum(getattr(p, "max_size", p.size) * getattr(p, kind) for p in pools) for kind in ("cpus", "gpus"))
+    return cpus <= (limits.cpus or cpus) + 1e-6 and (limits.gpus is None or gpus <= limits.gpus)
 
 
-def test_two_cores_hold_a_reader_and_an_encoder_that_can_each_use_both():
-    assert embedding_pools([Node("a", 2)], 50, FREE) == (Pool(1, 1, 2), Pool(1, 1, 2))
+@quick
+@given(clusters, st.integers(1, 500), caps, st.booleans())
+def test_embedding_pools_fit_the_cluster_and_its_caps(nodes, slides, limits, can_grow):
+    pools = embedding_pools(nodes, slides, 3 * slides, limits, can_grow)
+    assert fits(nodes, *reversed(pools)) and within(limits, *pools)
+    assert all(pool.size <= pool.max_size for pool in pools)
 
 
-def test_an_odd_number_of_cores_is_used_without_an_encoder_for_each():
-    assert embedding_pools([Node("a", 11)], 50, FREE)[1] == Pool(2, 2, 6)
+@quick
+@given(clusters, st.integers(1, 50), caps, st.floats(GB, 40 * GB))
+def test_training_fits_the_cluster_its_memory_and_its_caps(nodes, jobs, limits, bytes_each):
+    pool = training_pool(nodes, jobs, 4, limits, bytes_each)
+    assert fits(nodes, pool) and within(limits, pool)
 
 
-def test_cpu_nodes_feed_gpu_nodes_and_folds_share_gpus():
-    nodes = [Node("cpu", 32), Node("gpu", 8, gpus=2)]
-    readers, encoders = embedding_pools(nodes, 449, FREE)
-    assert (readers.size, encoders.size, encoders.gpus) == (38, 2, 1)
-    assert training_pool(nodes, 10, 4, FREE) == Pool(8, 1, 1, 0.25)
+def test_on_two_cores_each_stage_can_use_both():
+    tilers, readers, encoders = embedding_pools([Node("a", 2)], 50, 50, FREE)
+    assert (tilers, readers, encoders) == (ActorPool(1, 1, 0.5, 2), ActorPool(1, 1, 0.5, 2), ActorPool(1, 1, 1, 2))
+
+
+def test_one_large_slide_has_threads_for_every_core():
+    _, readers, encoders = embedding_pools([Node("a", 63)], 1, 80, FREE)
+    assert readers.size * readers.threads >= 63 and encoders.size * encoders.threads >= 63
+
+
+def test_cpu_nodes_feed_gpu_nodes():
+    _, readers, encoders = embedding_pools([Node("cpu", 32), Node("gpu", 8, gpus=2)], 449, 5000, FREE)
+    assert (encoders.size, encoders.gpus) == (2, 1) and readers.size * readers.threads >= 40
+
+
+def test_a_cap_lets_readers_grow_onto_nodes_that_are_not_up_yet():
+    """As in configs/ray/rayjob.yaml."""
+    limits = ClusterSettings(cpus=48, gpus=1)
+    _, readers, encoders = embedding_pools([Node("gpu", 16, gpus=1)], 449, 5000, limits, can_grow=True)
+    assert (readers.size, readers.max_size, encoders.max_size) == (7, 23, 1)
+
+
+def test_ten_folds_run_at_once_on_all_eight_gpus():
+    pool = training_pool([Node("a", 64, 8, 500 * GB)], 10, 4, FREE, 2 * GB)
+    assert (pool.size, pool.gpus, pool.jobs_at_once) == (8, 1, 2)
+
+
+def test_a_cap_on_cores_holds_beside_a_gpu():
+    pool = training_pool([Node("a", 64, 2, 500 * GB)], 10, 4, ClusterSettings(cpus=4), 2 * GB)
+    assert pool.size * pool.jobs_at_once * pool.threads == 4
 
 
 def test_memory_bounds_the_number_of_folds_at_once():
-    assert training_pool([Node("a", 8, memory=10e9)], 10, 4, FREE, bytes_each=4e9) == Pool(2, 4, 4)
+    assert training_pool([Node("a", 8, 0, 10 * GB)], 10, 4, FREE, 4 * GB) == TrainingPool(2, 4, 4, 4 * GB)
+    pool = training_pool([Node("a", 8, 1, 16 * GB)], 10, 4, FREE, 9.4 * GB)
+    assert pool.size * pool.jobs_at_once == 1

@@ -13,6 +13,8 @@ from raygleason.pipeline import paper_tables
 from raygleason.slides.generated import write_cohort
 from tests.cohorts import QUICK, SLIDE_SIZE
 
+pytestmark = pytest.mark.slow
+
 SHORT = QUICK | {"finetune.epochs": 2, "train.epochs": 3, "train.members": 1, "selection.top_fraction": 1.0}
 
 

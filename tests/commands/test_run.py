@@ -10,10 +10,13 @@ import pytest
 import ray
 
 import raygleason
+from raygleason.cluster.session import Session
+from raygleason.features.files import FeatureFile
 from raygleason.pipeline.cross_validate import FoldJob
 from raygleason.slides.generated import draw_slide, write_slide
 from tests.cluster.servers import wait_until
 from tests.cohorts import QUICK, SLIDE_SIZE, cli, options, stamps, write_features
+from tests.slides.files import overwrite_tile, write_aperio
 
 
 def test_a_run_folder_holds_what_the_manual_says(finished):
@@ -80,15 +83,37 @@ def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finish
     assert stamps(out) == before
 
 
-def test_ten_folds_of_unequal_length_on_three_workers(tmp_path, running_ray):
+def test_ten_folds_of_unequal_length_on_three_workers(tmp_path, running_ray, monkeypatch):
+    monkeypatch.setattr("raygleason.pipeline.inputs.MAX_BYTES_WITHOUT_RAY", 0)
+    monkeypatch.setattr("raygleason.pipeline.predict.MAX_SLIDES_WITHOUT_RAY", 0)
     features, labels = write_features(tmp_path, {"3+4": 13, "4+3": 11, "4+4": 5}, slides_each=3)
-    result = raygleason.train(
-        features, labels, tmp_path / "out", overrides=QUICK | {"cv.folds": 10, "train.epochs": 100, "cluster.gpus": 0}
-    )
+    (features / "s0-0.npy").write_bytes(b"broken")
+    with monkeypatch.context() as patch:
+        patch.setattr(FeatureFile, "read", lambda *_: pytest.fail("the driver read a feature file"))
+        result = raygleason.train(features, labels, tmp_path / "out", overrides=QUICK | {"cv.folds": 10})
+        graded = raygleason.predict(features, result.model, tmp_path / "graded")
     folds = pd.DataFrame(result.metrics["folds"])
     assert len(folds) == 10 and folds["n_slides"].nunique() > 1 and result.metrics["auc"] > 0.9
-    at_once = [((folds["started"] <= moment) & (moment < folds["finished"])).sum() for moment in folds["started"]]
-    assert max(at_once) == 3
+    assert list(result.failed["slide_id"]) == ["s0-0"] and graded.predictions["seen_in_training"].sum() == 56
+
+
+def test_a_rerun_opens_only_the_feature_files_that_changed(cohort, finished, tmp_path, monkeypatch):
+    out, opened, read = shutil.copytree(finished.out, tmp_path / "out"), [], FeatureFile.read
+    monkeypatch.setattr(FeatureFile, "read", lambda file, *rest: (opened.append(file.slide_id), read(file, *rest))[1])
+    monkeypatch.setattr(Session, "_start", lambda _: pytest.fail("Ray was started"))
+    raygleason.train(out, cohort[1], out)
+    assert opened == []
+    min(out.glob("embeddings/*.parquet")).touch()
+    pd.testing.assert_frame_equal(raygleason.train(out, cohort[1], out).predictions, finished.predictions)
+    assert opened == ["generated-1-000"]
+
+
+def test_damaged_tiles_are_counted_and_their_patches_left_out(tmp_path):
+    overwrite_tile(write_aperio(tmp_path / "a.svs"), 0, 6, "garbage")
+    result = raygleason.embed(tmp_path / "a.svs", tmp_path / "out")
+    [slide] = result.slides.itertuples()
+    assert (slide.damaged_tiles, slide.selected_patches) == (1, 8) and "Damaged tiles: 1" in slide.reason
+    assert result.embeddings().query("x < 512 and y < 512").empty
 
 
 def test_isup_without_patients_is_ordinal_and_folded_by_slide(tmp_path, running_ray):
@@ -127,6 +152,7 @@ def test_every_real_file_is_embedded_or_named_with_its_cause(data, tmp_path):
     assert len(slides) == 9 and (slides.query("status != 'ok'")["reason"].str.len() > 30).all()
 
 
+@pytest.mark.slow
 def test_an_interrupted_call_gives_the_callers_ray_its_cores_back(tmp_path, running_ray, monkeypatch):
     def interrupt_once_training(job):
         if not ray.available_resources().get("CPU"):
@@ -139,4 +165,4 @@ def test_an_interrupted_call_gives_the_callers_ray_its_cores_back(tmp_path, runn
         raygleason.train(
             features, labels, tmp_path / "out", overrides=QUICK | {"train.epochs": 9999, "cluster.gpus": 0}
         )
-    assert wait_until(lambda: ray.available_resources().get("CPU") == 3, 30)
+    assert wait_until(lambda: ray.available_resources().get("CPU") == 3)
