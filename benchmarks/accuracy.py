@@ -41,8 +41,8 @@ def graded(arguments: argparse.Namespace, session: Session, task: str, seed: int
             record.grade = grades[donors[record.patient_id]]
     variants = {"default": {"cv.baselines": not shuffle}}
     variants |= {} if shuffle else {name: changes | {"cv.baselines": False} for name, changes in ABLATIONS.items()}
-    directory = Location.of(arguments.work / f"{task}-{seed}-{'shuffled' if shuffle else 'real'}")
-    runs = {name: (RunFolder(directory / name), load_config(config, changes)) for name, changes in variants.items()}
+    root = Location.of(arguments.work / f"{task}-{seed}-{'shuffled' if shuffle else 'real'}")
+    runs = {name: (RunFolder(root / name), load_config(config, changes)) for name, changes in variants.items()}
     cross_validate(features, list(runs.values()), session)
 
     column = TASKS[task].probability_columns[1]

@@ -1,4 +1,4 @@
-"""The yardstick: the paper written the ordinary way, with OpenSlide, NumPy and fp32 PyTorch on all cores.
+"""The baseline: the paper written the ordinary way, with OpenSlide, NumPy and fp32 PyTorch on all cores.
 
     python -m benchmarks.ordinary SLIDES OUT CONFIG
 
@@ -23,7 +23,7 @@ from raygleason.encoders.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backb
 from raygleason.encoders.weights import fetch_weights
 from raygleason.slides.reinhard import LOG_LMS_TO_LAB, MAX_GAIN, RGB_TO_LMS
 from raygleason.slides.selection import select, slide_rng
-from raygleason.slides.tiling import cell_means
+from raygleason.slides.tiling import patch_means
 from raygleason.slides.tissue import MASK_MPP, find_tissue
 
 CORES = len(os.sched_getaffinity(0))
@@ -60,9 +60,9 @@ def choose(path: Path, config: Config) -> dict[str, np.ndarray]:
     level = slide.get_best_level_for_downsample(shrink)
     image = slide.read_region((0, 0), level, slide.level_dimensions[level]).convert("RGB")
     masks = find_tissue(np.asarray(image.resize((width // shrink, height // shrink), Image.Resampling.BOX)), MASK_MPP)
-    cells = np.array([(column, row) for row in range(height // side) for column in range(width // side)])
-    is_tissue = cell_means(masks.tissue, cells, side / shrink) >= config.tiling.min_tissue
-    xy = cells[is_tissue & (cell_means(masks.ink, cells, side / shrink) == 0)] * side
+    positions = np.array([(column, row) for row in range(height // side) for column in range(width // side)])
+    is_tissue = patch_means(masks.tissue, positions, side / shrink) >= config.tiling.min_tissue
+    xy = positions[is_tissue & (patch_means(masks.ink, positions, side / shrink) == 0)] * side
     scores = np.full(len(xy), np.nan)
 
     def score(indices: np.ndarray) -> np.ndarray:

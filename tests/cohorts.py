@@ -64,7 +64,7 @@ def write_features(folder, counts, slides_each=1, signal=1.0, seed=0, width=12):
     return folder / "features", folder / "labels.csv"
 
 
-def stamps(folder, pattern="embeddings/*.parquet"):
+def mtimes(folder, pattern="embeddings/*.parquet"):
     """When each file was written, to tell whether it is written again."""
     return {path.relative_to(folder): path.stat().st_mtime_ns for path in folder.glob(pattern)}
 

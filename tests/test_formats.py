@@ -1,19 +1,45 @@
-"""What a release saved must open in every later one. Each folder in formats/ is a run on generated features."""
+"""What a release saved must open in every later one.
 
+Each folder in formats/ is a run that a release made from generated data, less its work folder and most of its pictures.
+"""
+
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import raygleason
 
-SAVED = sorted((Path(__file__).parent / "formats").iterdir())
+FORMATS = Path(__file__).parent / "formats"
+FROM_SLIDES = FORMATS / "1-slides"
 
 
-@pytest.mark.parametrize("saved", SAVED, ids=lambda path: path.name)
-def test_a_released_model_grades_as_it_did_and_its_run_reports(saved, tmp_path):
+@pytest.mark.parametrize(("name", "source"), [("1", "slide.npy"), ("1-slides", "slides/generated-0.svs")])
+def test_a_released_model_grades_as_it_did_and_its_run_reports(name, source, tmp_path):
+    saved = FORMATS / name
     run = shutil.copytree(saved / "run", tmp_path / "run")
-    graded = raygleason.predict(saved / "slide.npy", run / "model", tmp_path / "out")
+    graded = raygleason.predict(saved / source, run / "model", tmp_path / "out")
     assert graded.predictions["p_4+3"][0] == pytest.approx(pd.read_csv(saved / "expected.csv")["p_4+3"][0], abs=1e-4)
-    assert "s0-0" in Path(raygleason.report(run)).read_text()
+    assert pd.read_parquet(run / "slides.parquet")["slide_id"][0] in Path(raygleason.report(run)).read_text()
+
+
+def test_a_released_run_keeps_its_pictures_exports_and_is_graded_again(tmp_path):
+    run = shutil.copytree(FROM_SLIDES / "run", tmp_path / "run")
+    page = Path(raygleason.report(run)).read_text()
+    shown = [file for file in run.glob("pictures/**/*.jpg") if file.name != "overview.jpg"]
+    assert len(shown) == 5 and all(json.dumps(str(file.relative_to(run))) in page for file in shown)
+    assert [len(raygleason.export(run, kind, tmp_path / kind)) for kind in ("qupath", "trident", "stamp")] == [8] * 3
+    graded = raygleason.predict(run, run / "model", tmp_path / "out")
+    assert graded.predictions["seen_in_training"].all() and list(tmp_path.glob("out/pictures/why/*/telling.jpg"))
+
+
+@pytest.mark.parametrize("slide_id", ["generated-0", "generated-1"])
+def test_the_papers_patches_and_embeddings_are_the_releases(slide_id, tmp_path):
+    small = {"finetune.epochs": 0, "tiling.size": 32, "selection.max_patches": 6, "encoder.precision": "fp32"}
+    ours = raygleason.embed(FROM_SLIDES / f"slides/{slide_id}.svs", tmp_path, config="paper-gs7", overrides=small)
+    ours, theirs = ours.embeddings(), pd.read_parquet(next(FROM_SLIDES.glob(f"run/embeddings/{slide_id}-*")))
+    pd.testing.assert_frame_equal(ours.drop(columns="embedding"), theirs.drop(columns="embedding"))
+    np.testing.assert_allclose(np.stack(ours["embedding"]), np.stack(theirs["embedding"]), atol=1e-3)

@@ -1,5 +1,6 @@
 """Ray Data for batches of patches. These functions run in the supervisor, so the driver never imports Ray Data."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,6 @@ import pyarrow as pa
 from raygleason.cluster.isolation import ChildCrashed, isolated_stream
 from raygleason.cluster.retries import WorkerLost, classified_errors
 from raygleason.cluster.sizing import ActorPool
-from raygleason.cluster.worker import Worker
 from raygleason.messages.errors import SlideError
 from raygleason.slides.batches import BATCH_PIXELS, PatchBatch
 from raygleason.slides.watchdog import CRASHED
@@ -34,9 +34,10 @@ def from_slides(slide_ids: Sequence[str], pools: Sequence[ActorPool]) -> "Datase
     context.execution_no_progress_timeout_s = -1  # the watchdog tells a slow slide from a hung one
     # Each row is a batch. As a block of its own, it can go to any actor, so one slide can use them all.
     context.target_max_block_size = 1
-    # Readers are quicker than a CPU's encoders, and would fill half the object store.
-    room = BATCHES_IN_FLIGHT_PER_ACTOR * 3 * BATCH_PIXELS * sum(pool.max_size for pool in pools)
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=room)
+    # Readers are quicker than a CPU's encoders, and would fill half the object store. The limit allows for
+    # the pools at their largest, so where they may grow without a cap, only Ray's own applies.
+    memory_limit = BATCHES_IN_FLIGHT_PER_ACTOR * 3 * BATCH_PIXELS * sum(pool.max_size for pool in pools)
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=memory_limit)
     return ray.data.from_items([{"slide_id": slide_id} for slide_id in slide_ids], override_num_blocks=len(slide_ids))
 
 
@@ -55,6 +56,7 @@ def on_actors(pool: ActorPool, stage: Callable[..., Stage], *arguments: Any, dec
         ),
         "num_cpus": pool.cpus,
         "num_gpus": pool.gpus,
+        "label_selector": pool.label_selector,
     }
 
 
@@ -69,7 +71,7 @@ def apply_stage(stage: Stage, batches: Iterable[PatchBatch]) -> Iterator[PatchBa
         yield from [batch] if batch.error else stage(batch)
 
 
-def or_crashed(batches: Iterator[PatchBatch], slide_id: str) -> Iterator[PatchBatch]:
+def fail_slide_on_crash(batches: Iterator[PatchBatch], slide_id: str) -> Iterator[PatchBatch]:
     """Batches from a child process. If it crashes, nothing but this slide can be the cause."""
     try:
         yield from batches
@@ -91,15 +93,16 @@ class _StageActor:
 
         context = ray.get_runtime_context()
         restarted = context.was_current_actor_reconstructed
-        self._make_stage: Callable[[Worker], Stage] = ray.get(make_stage[0])
+        self._make_stage: functools.partial[Stage] = ray.get(make_stage[0])
         self._worker = this_worker(threads)
         self._calls_to_isolate = CALLS_ISOLATED_AFTER_RESTART if restarted and decodes else 0
+        self._failed: dict[str, PatchBatch] = {}
         # An error is kept for the first call, since Ray reports a constructor's only as a dead actor.
         self._stage: Stage | Exception
         try:
             with classified_errors():
                 if restarted and not ray.get(supervisor.allow_restart.remote(context.get_actor_id())):
-                    raise WorkerLost(f"A {type(self).__name__} actor keeps dying.")
+                    raise WorkerLost(f"A {self._make_stage.func.__name__} actor keeps dying.")
                 self._stage = self._make_stage(self._worker)
         except Exception as error:
             self._stage = error
@@ -108,10 +111,15 @@ class _StageActor:
         if isinstance(stage := self._stage, Exception):
             raise stage
         batch = PatchBatch.from_arrow(row)
-        with classified_errors(f"while working on {batch.slide_id}"):
-            if self._calls_to_isolate:
+        # The rest of a failed slide's batches would only crash or hang again.
+        batch = self._failed.get(batch.slide_id, batch)
+        with classified_errors(f"while working on {batch.slide_id}"), contextlib.ExitStack() as stack:
+            results = apply_stage(stage, [batch])
+            if self._calls_to_isolate and not batch.error:
                 self._calls_to_isolate -= 1
-                with isolated_stream(functools.partial(apply_stage, stage, [batch])) as results:
-                    yield from (result.to_arrow() for result in or_crashed(results, batch.slide_id))
-            else:
-                yield from (result.to_arrow() for result in apply_stage(stage, [batch]))
+                in_child = stack.enter_context(isolated_stream(functools.partial(stage, batch)))
+                results = fail_slide_on_crash(in_child, batch.slide_id)
+            for result in results:
+                if result.error:
+                    self._failed[result.slide_id] = result
+                yield result.to_arrow()

@@ -12,7 +12,8 @@ import cloudpickle
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 from loky.backend import get_context
 
-from raygleason.cluster.retries import classified_errors
+from raygleason.cluster.retries import WorkerLost, classified_errors
+from raygleason.messages.errors import RaygleasonError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -97,6 +98,8 @@ def _receive_all(receiver: Connection) -> Iterator[Any]:
             raise ChildCrashed from None
         if isinstance(item, StopIteration):
             return
+        if isinstance(item, WorkerLost):
+            raise RaygleasonError(f"Reading the slide failed ({item}). Finished work is kept.")
         if isinstance(item, Exception):
             raise item
         yield item

@@ -33,6 +33,7 @@ class RetryBudget:
             if self._remaining():
                 raise WorkerLost("The workers ended with work left to do.")
         except NodeLost:
+            self._without_progress *= self._remaining() == before
             say("A node left the cluster. Going on with what is left.")
         except WorkerLost as lost:
             self.last_cause = str(lost)
@@ -47,7 +48,7 @@ class RetryBudget:
 
 @contextlib.contextmanager
 def classified_errors(when: str = "on a worker") -> Iterator[None]:
-    """Around our own code on a worker. What a retry may mend leaves as WorkerLost; anything else is final."""
+    """Around our own code on a worker. What a retry may fix leaves as WorkerLost; anything else is final."""
     try:
         yield
     except (RaygleasonError, WorkerLost):

@@ -65,7 +65,7 @@ class Session(contextlib.ExitStack):
             for node_id, problem in found.items():
                 if problem:
                     say(unusable_gpu_message("this machine" if self._is_private else f"node {node_id[:8]}", problem))
-        return [replace(node, gpus=0) if self._gpu_problems.get(node.id) else node for node in nodes]
+        return [replace(n, gpus=0, has_unusable_gpu=True) if self._gpu_problems.get(n.id) else n for n in nodes]
 
     def require_visible(self, *locations: Location) -> None:
         nodes = self._wait_for_nodes()

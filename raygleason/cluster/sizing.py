@@ -1,6 +1,7 @@
 """How many workers of what size, from what the cluster has. Plain arithmetic, apart from Ray."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Node:
     cpus: float
     gpus: float = 0
     memory: float = math.inf
+    has_unusable_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ActorPool:
     cpus: float
     threads: int
     gpus: int = 0
+    label_selector: dict[str, str] | None = None
 
 
 class EmbeddingPools(NamedTuple):
@@ -48,6 +51,7 @@ class TrainingPool:
     memory: float
     gpus: int = 0
     jobs_at_once: int = 1
+    label_selector: dict[str, str] | None = None
 
 
 def embedding_pools(
@@ -66,13 +70,13 @@ def embedding_pools(
         groups = max(1, min(int(spare / group), sum(int(each / share) for each in free) // 2))
         wanted_gpus = (limits.gpus or (gpus if limits.cpus else MAX_POOL_SIZE)) if can_grow else gpus
         most_gpus = max(gpus, int(min(wanted_gpus, (most_cores - groups * group) / encoder_cpus)))
-        encoders = ActorPool(min(gpus, batches), most_gpus, encoder_cpus, 1, gpus=1)
+        encoders = ActorPool(min(gpus, batches), most_gpus, encoder_cpus, 1, 1, _usable_gpus_only(nodes))
         most_groups = (most_cores - most_gpus * encoder_cpus) / group
         threads = math.ceil(sum(cores) / groups)
     else:
-        group = min(CPU_GROUP, *cores)
+        group = min(CPU_GROUP, statistics.median_high(cores))  # one small node must not shrink every actor
         share, groups, most_groups = group / 4, sum(count // group for count in cores), most_cores / group
-        threads = min(*cores, math.ceil(sum(cores) / groups))
+        threads = min(*(count for count in cores if count >= group), math.ceil(sum(cores) / groups))
     most = max(groups, int(min(most_groups, MAX_POOL_SIZE))) if can_grow else groups
     if not gpus:
         encoders = ActorPool(min(groups, batches), most, 2 * share, threads)
@@ -89,30 +93,32 @@ def training_pool(
     nodes: list[Node], jobs: int, per_gpu: int, limits: ClusterSettings, bytes_each: float
 ) -> TrainingPool:
     """A worker on each GPU, or else on each core, as far as each node's memory allows. Spare cores become threads."""
-    gpus = usable_gpus(nodes, limits)
+    gpus, selector = usable_gpus(nodes, limits), _usable_gpus_only(nodes)
     nodes = [node for node in nodes if node.gpus] if gpus else nodes
     # A job that fits nowhere is still tried, alone on the largest node.
     bytes_each = min(bytes_each, 0.99 * max(node.memory for node in nodes))
     nodes = [node for node in nodes if node.memory >= bytes_each]
-    room = [int(min(node.memory / bytes_each, MAX_POOL_SIZE)) for node in nodes]
+    max_jobs = [int(min(node.memory / bytes_each, MAX_POOL_SIZE)) for node in nodes]
     cores = usable_cores(nodes, limits)
     if not gpus:
 
         def workers(threads: int) -> int:
-            fitting = sum(min(int(node.cpus // threads), most) for node, most in zip(nodes, room, strict=True))
+            fitting = sum(min(int(node.cpus // threads), most) for node, most in zip(nodes, max_jobs, strict=True))
             return min(fitting, sum(cores) // threads, jobs)
 
         threads = max(each for each in range(1, max(cores) + 1) if workers(each) == workers(1))
         return TrainingPool(max(1, workers(1)), min(threads, max(node.cpus for node in nodes)), threads, bytes_each)
 
-    counts = [min(int(node.gpus), most) for node, most in zip(nodes, room, strict=True)]
+    counts = [min(int(node.gpus), most) for node, most in zip(nodes, max_jobs, strict=True)]
     size = min(sum(counts), gpus, jobs)
-    at_once = min(per_gpu, math.ceil(jobs / size), *(most // count for most, count in zip(room, counts, strict=True)))
+    at_once = min(
+        per_gpu, math.ceil(jobs / size), *(most // count for most, count in zip(max_jobs, counts, strict=True))
+    )
     shares = (node.cpus / count for node, count in zip(nodes, counts, strict=True))
     cpus = _rounded(min(MAX_THREADS * at_once, sum(cores) / size, *shares))
     # Each job is a process that keeps a core busy.
     at_once = min(at_once, max(1, int(cpus))) if limits.cpus else at_once
-    return TrainingPool(size, cpus, max(1, int(cpus / at_once)), bytes_each * at_once, 1, at_once)
+    return TrainingPool(size, cpus, max(1, int(cpus / at_once)), bytes_each * at_once, 1, at_once, selector)
 
 
 def usable_cores(nodes: list[Node], limits: ClusterSettings) -> list[int]:
@@ -126,6 +132,12 @@ def usable_cores(nodes: list[Node], limits: ClusterSettings) -> list[int]:
 
 def usable_gpus(nodes: list[Node], limits: ClusterSettings) -> int:
     return int(min(sum(node.gpus for node in nodes), math.inf if limits.gpus is None else limits.gpus))
+
+
+def _usable_gpus_only(nodes: list[Node]) -> dict[str, str] | None:
+    """Ray still offers a GPU that PyTorch cannot use, so work that needs one must keep off its node."""
+    unusable = [node.id for node in nodes if node.has_unusable_gpu]
+    return {"ray.io/node-id": f"!in({','.join(unusable)})"} if unusable else None
 
 
 def _rounded(cpus: float) -> float:

@@ -44,6 +44,7 @@ def _run_trainer(jobs: list[ray.ObjectRef], pool: TrainingPool, memory: int, sto
         use_gpu=bool(pool.gpus),
         resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus, "memory": memory},
         placement_strategy="SPREAD",
+        label_selector=pool.label_selector,
     )
     run = RunConfig(
         name=f"train-{memory}",

@@ -19,15 +19,15 @@ NEW_SLIDES = {(4, 3): 1}
 
 def demo(out: PathLike = "raygleason-demo", **options: Unpack[Options]) -> DemoResult:
     """Generate slides, cross-validate a model on them, and grade one more. `out` is the run folder."""
-    directory, config, address = Location.of(out), resolve_config(options, default="demo"), options.get("address")
-    if not directory.is_local:
+    root, config, address = Location.of(out), resolve_config(options, default="demo"), options.get("address")
+    if not root.is_local:
         raise InputError("The demo writes its slides to a local disk. Give --out a path.")
     say("Generating H&E-like slides. They come from no patient, so the scores say nothing about real tissue.")
     try:
-        slides, labels = write_cohort(Path(directory.path, "generated"), TRAINING_SLIDES, seed=1)
-        new_slides, _ = write_cohort(Path(directory.path, "generated-new"), NEW_SLIDES, seed=2)
+        slides, labels = write_cohort(Path(root.path, "generated"), TRAINING_SLIDES, seed=1)
+        new_slides, _ = write_cohort(Path(root.path, "generated-new"), NEW_SLIDES, seed=2)
     except OSError as error:
-        raise InputError(f"Cannot write to {directory}: {error.strerror}. Choose another --out.") from error
-    trained = run(slides, labels, directory.uri, config=config, address=address)
-    predicted = predict(new_slides, trained.model, (directory / "prediction").uri, address=address)
+        raise InputError(f"Cannot write to {root}: {error.strerror}. Choose another --out.") from error
+    trained = run(slides, labels, root.uri, config=config, address=address)
+    predicted = predict(new_slides, trained.model, (root / "prediction").uri, address=address)
     return DemoResult(**vars(trained), prediction=predicted)

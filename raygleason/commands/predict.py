@@ -13,7 +13,6 @@ from raygleason.pipeline.embed import embed_slides
 from raygleason.pipeline.fixed_settings import prediction_config, require_no_other_embeddings
 from raygleason.pipeline.inputs import holds_features, inspect_features, inspect_slides
 from raygleason.pipeline.predict import predict_grades
-from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from raygleason.storage.layout import ModelFiles
@@ -42,7 +41,6 @@ def predict(
             features = embed_slides(slides, weights, FinetunePatients(), folder, config, session)
             config = folder.config()
         predict_grades(features, card, files, folder, config, session)
-        write_report(folder)
         return GradingResult.read(folder)
 
 

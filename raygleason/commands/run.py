@@ -9,7 +9,6 @@ from raygleason.pipeline.cross_validate import cross_validate
 from raygleason.pipeline.embed import embed_slides
 from raygleason.pipeline.finetune import prepare_extractor
 from raygleason.pipeline.inputs import inspect_slides, require_trainable
-from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from raygleason.storage.location import PathLike
@@ -24,5 +23,4 @@ def run(slides: PathLike, labels: PathLike, out: PathLike, **options: Unpack[Opt
         weights, finetuned_on = prepare_extractor(found, folder, config, session)
         features = embed_slides(found, weights, finetuned_on, folder, config, session)
         cross_validate(features, [(folder, folder.config())], session)
-        write_report(folder)
         return GradingResult.read(folder)

@@ -7,7 +7,6 @@ from raygleason.config.options import Options
 from raygleason.pipeline.cross_validate import cross_validate
 from raygleason.pipeline.fixed_settings import training_config
 from raygleason.pipeline.inputs import inspect_features
-from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from raygleason.storage.location import PathLike
@@ -20,5 +19,4 @@ def train(features: PathLike, labels: PathLike, out: PathLike, **options: Unpack
     found = inspect_features(features, labels, config)
     with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
         cross_validate(found, [(folder, config)], session)
-        write_report(folder)
         return GradingResult.read(folder)

@@ -1,4 +1,4 @@
-"""One slide's patch features, and their summary."""
+"""One slide's patch features, and their pooled statistics."""
 
 import hashlib
 from dataclasses import dataclass

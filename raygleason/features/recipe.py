@@ -44,4 +44,6 @@ class Provenance(Settings):
 
     config: Config
     recipe: Recipe
-    finetune_patients: FinetunePatients = Field(FinetunePatients(), alias="tutors")  # its name in saved files
+    finetune_patients: FinetunePatients = Field(
+        FinetunePatients(), validation_alias="tutors", serialization_alias="tutors"
+    )  # its name in saved files

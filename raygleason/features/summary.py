@@ -16,7 +16,7 @@ from raygleason.storage.location import Location, digest
 
 # Raise this when a change to the code changes what a summary holds.
 SUMMARY_VERSION = 1
-SAMPLE_VALUES = 25_000_000
+SAMPLE_VALUES = 2**25
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,14 @@ class Sampling:
     slides: int
 
     def key(self, file: FeatureFile) -> str:
-        return digest(SUMMARY_VERSION, self, file.slide_id, file.location.name, file.size, file.modified)
+        # Our own files' names are keys already, so a run folder can move.
+        place = file.location.name if file.location.suffix == ".parquet" else file.location.uri
+        return digest(SUMMARY_VERSION, self.max_patches, self.seed, self.values_each, place, file.size, file.modified)
+
+    @property
+    def values_each(self) -> int:
+        """It changes only as the cohort doubles, so one more slide leaves the others' summaries as they are."""
+        return SAMPLE_VALUES >> (self.slides - 1).bit_length()
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ def _summarise(sampling: Sampling, file: FeatureFile) -> FeatureSummary | Unread
         fingerprints=list(filter(None, (bag.slide_fingerprint, fingerprint))),
         tuned_its_encoder=bag.tuned_its_encoder,
         pooled=bag.pooled(),
-        sample=bag.features[sampled[: max(1, SAMPLE_VALUES // (sampling.slides * width))]],
+        sample=bag.features[sampled[: max(1, sampling.values_each // width)]],
     )
 
 
@@ -99,7 +106,7 @@ def read_summaries(location: Location, with_samples: bool) -> dict[str, FeatureS
                 for name in ("pooled", "sample"):
                     row[name] = np.frombuffer(row.get(name, b""), np.float32).reshape(-1, row["width"])
                 summaries[row["slide_id"]] = FeatureSummary(**row)
-    except (FileNotFoundError, NotADirectoryError, pa.ArrowInvalid, TypeError):
+    except (OSError, pa.ArrowInvalid, TypeError):
         return {}
     return summaries
 

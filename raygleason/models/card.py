@@ -25,7 +25,9 @@ class ModelCard(Settings):
     width: int
     max_patches: int
     seed: int
-    distribution: TrainingDistribution = Field(alias="familiar")  # its name in saved files
+    distribution: TrainingDistribution = Field(
+        validation_alias="familiar", serialization_alias="familiar"
+    )  # its name in saved files
     fingerprints: list[str]
 
     @classmethod

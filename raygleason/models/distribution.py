@@ -15,15 +15,20 @@ class TrainingDistribution(Settings):
     """Where the training slides' mean features lie. The aliases are the names in saved files."""
 
     centre: list[float]
-    deviation: list[float] = Field(alias="spread")
-    usual_distance: float = Field(alias="reach")
+    deviation: list[float] = Field(validation_alias="spread", serialization_alias="spread")
+    usual_distance: float = Field(validation_alias="reach", serialization_alias="reach")
     median_patches: float
 
     @classmethod
     def fit(cls, means: np.ndarray, patches: np.ndarray) -> "TrainingDistribution":
         centre, deviation = means.mean(axis=0), floored(means.std(axis=0))
         usual = float(np.quantile(_distance(means, centre, deviation), 0.99))
-        return cls(centre=centre.tolist(), spread=deviation.tolist(), reach=usual, median_patches=np.median(patches))
+        return cls(
+            centre=centre.tolist(),
+            deviation=deviation.tolist(),
+            usual_distance=usual,
+            median_patches=np.median(patches),
+        )
 
     def flags(self, mean: np.ndarray, patches: int) -> list[str]:
         distance = _distance(mean, np.array(self.centre), np.array(self.deviation))

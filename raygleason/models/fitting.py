@@ -54,7 +54,7 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Fit:
-    """`monitored_classes` is, for each epoch, the first network's own class for each watched slide."""
+    """`monitored_classes` is, for each epoch, the first network's own class for each monitored slide."""
 
     model: FoldModel
     members: list[Trained]

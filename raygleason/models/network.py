@@ -60,7 +60,7 @@ class GraphNetwork(nn.Module):
             # Clusters hold sums, which would let the amount of tissue stand in for the grade.
             per_cluster = sizes / clusters.shape[1]
             clusters, adjacency = clusters / per_cluster, adjacency / per_cluster
-        # The layer's own way of setting self-loops cannot be recorded in a CUDA graph.
+        # The layer's own way of setting self-loops cannot be captured in a CUDA graph.
         loops = torch.eye(clusters.shape[1], dtype=torch.bool, device=clusters.device)
         clusters = self.coarse(clusters, adjacency.masked_fill(loops, 1), add_loop=False).relu()
         return Output(self.head(clusters.mean(dim=1))[:, 0], penalty, logits)

@@ -33,7 +33,7 @@ class Trainer:
         self._step: BatchFunction = self._eager_step
         self._score: BatchFunction = self._eager_score
         if on_gpu:
-            self._step, self._score = self._recorded(self._step), self._recorded(self._score)
+            self._step, self._score = self._captured(self._step), self._captured(self._score)
         else:
             self._step(torch.zeros(1, dtype=torch.long), torch.zeros(1))
         # Those first steps only made the optimiser's state, which must exist before it can be restored in place.
@@ -69,7 +69,7 @@ class Trainer:
         return scores[:, None] - (self.cuts - self.cuts.mean())
 
     def _over_batches(self, function: BatchFunction, ids: np.ndarray) -> list[torch.Tensor]:
-        # A recorded step has one batch size, so the last batch is filled up with graphs of no weight.
+        # A captured step has one batch size, so the last batch is filled up with graphs of no weight.
         length = len(ids) + (-len(ids) % self.batch_size if self._capacity else 0)
         filled = torch.from_numpy(np.resize(ids, length)).to(self.graphs.device, non_blocking=True)
         weights = (torch.arange(length, device=filled.device) < len(ids)).float()
@@ -87,7 +87,7 @@ class Trainer:
     def _eager_score(self, ids: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         return self.network.eval()(self.graphs.batch(ids, self._capacity)).score
 
-    def _recorded(self, function: BatchFunction) -> BatchFunction:
+    def _captured(self, function: BatchFunction) -> BatchFunction:
         """The function as a CUDA graph: launching its 200 small kernels one by one takes longer than running them."""
         ids = torch.zeros(self.batch_size, dtype=torch.long, device=self.graphs.device)
         weights = torch.zeros_like(ids, dtype=torch.float32)

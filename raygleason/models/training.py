@@ -43,30 +43,30 @@ def train_network(
     trainer = Trainer(build(), graphs, levels, settings)
     weights = nn.utils.parameters_to_vector
     # All of this stays on the device, so that no epoch waits for a copy to the host.
-    record = {
+    history = {
         "losses": torch.zeros(settings.epochs, 2),
-        "watched": torch.zeros(settings.epochs, len(shown) - len(validate)),
+        "monitored": torch.zeros(settings.epochs, len(shown) - len(validate)),
         "lowest": torch.tensor(torch.inf),
         "kept_epoch": torch.tensor(0),
         "kept": weights(trainer.parameters).detach().clone(),
     }
-    record = {name: tensor.to(graphs.device) for name, tensor in record.items()}
-    state = trainer.state() | record
+    history = {name: tensor.to(graphs.device) for name, tensor in history.items()}
+    state = trainer.state() | history
 
     for epoch in checkpoint.epochs(settings.epochs, state):
-        record["losses"][epoch, 0] = trainer.epoch(reseed([*seed, epoch + 1]).permutation(train))
+        history["losses"][epoch, 0] = trainer.epoch(reseed([*seed, epoch + 1]).permutation(train))
         with torch.no_grad():
             scores = trainer.scores(shown)
             loss = trainer.loss(scores[: len(validate)], validate_ids).mean()
-            record["losses"][epoch, 1], record["watched"][epoch] = loss, trainer.levels(scores[len(validate) :])
-            better = (loss < record["lowest"]) | (settings.stopping == "last")
-            record["lowest"].copy_(loss.where(better, record["lowest"]))
-            record["kept_epoch"].masked_fill_(better, epoch + 1)
-            record["kept"].copy_(weights(trainer.parameters).where(better, record["kept"]))
+            history["losses"][epoch, 1], history["monitored"][epoch] = loss, trainer.levels(scores[len(validate) :])
+            better = (loss < history["lowest"]) | (settings.stopping == "last")
+            history["lowest"].copy_(loss.where(better, history["lowest"]))
+            history["kept_epoch"].masked_fill_(better, epoch + 1)
+            history["kept"].copy_(weights(trainer.parameters).where(better, history["kept"]))
 
-    kept = record["kept"].split([parameter.numel() for parameter in trainer.parameters])
+    kept = history["kept"].split([parameter.numel() for parameter in trainer.parameters])
     for parameter, values in zip(trainer.parameters, kept, strict=True):
         parameter.detach().copy_(values.view_as(parameter))
     all_scores = trainer.scores(np.arange(len(graphs))).cpu().numpy()
-    losses, monitored = record["losses"].cpu().numpy(), record["watched"].cpu().numpy()
-    return Trained(trainer.network.cpu().eval(), all_scores, int(record["kept_epoch"]), losses, monitored)
+    losses, monitored = history["losses"].cpu().numpy(), history["monitored"].cpu().numpy()
+    return Trained(trainer.network.cpu().eval(), all_scores, int(history["kept_epoch"]), losses, monitored)

@@ -1,4 +1,4 @@
-"""The cross-validate step: plan the folds, run them in parallel on Ray Train, and save the model and the metrics."""
+"""The cross-validate step: plan the folds, run them in parallel on Ray Train, and save the model and the report."""
 
 import io
 import time
@@ -27,6 +27,7 @@ from raygleason.models.distribution import TrainingDistribution
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.reporting.explanations import explain
+from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.splits import plan_folds
 from raygleason.storage.layout import JobFiles, SlidePictures
@@ -44,13 +45,13 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
     plan, summaries = _plan(features, runs, session)
     experiments = [Experiment.of(*run, plan, features, summaries, folder.summaries_file) for run in runs]
     for experiment in experiments:
-        if experiment.folder.record().get("experiment") != experiment.key:
+        if experiment.folder.info().get("experiment") != experiment.key:
             experiment.folder.archive_results()
         experiment.folder.set_config(experiment.config)
 
     jobs = [job for experiment in experiments for job in experiment.jobs]
     if not all(job.is_done() for job in jobs):
-        session.require_visible(folder.record_file, features.files[summaries[0].slide_id].location)
+        session.require_visible(folder.info_file, features.files[summaries[0].slide_id].location)
         per_node = BYTES_PER_NODE + BYTES_PER_NODE_FEATURE * (config.graph.components or summaries[0].width)
         memory = WORKER_BASE_BYTES + per_node * sum(summary.patches for summary in summaries)
         with folder.timed("train"):
@@ -61,6 +62,7 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
         _save_model(experiment, features, summaries, encoder)
         _save_results(experiment, features)
         experiment.folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width)
+        write_report(experiment.folder)
 
 
 # Each fold, on a worker
@@ -191,11 +193,11 @@ def _plan(
     manifest.require_usable()
     summaries = features.summarise(config.max_bag_patches, config.seed, session, folder.summaries_file)
     common_encoder(list(summaries.values()))
-    bare = [slide_id for slide_id, summary in summaries.items() if not summary.has_coordinates]
-    if bare and any(each.graph.edges == "spatial" for _, each in runs):
-        raise InputError(f"Spatial edges need coordinates, and {some(bare)} have none. Use --set graph.edges=knn.")
-    marked = FinetunePatients(slides=[each.slide_id for each in summaries.values() if each.tuned_its_encoder])
-    plan = plan_folds(manifest.usable, provenance.finetune_patients if provenance else marked, config)
+    unplaced = [slide_id for slide_id, summary in summaries.items() if not summary.has_coordinates]
+    if unplaced and any(each.graph.edges == "spatial" for _, each in runs):
+        raise InputError(f"Spatial edges need coordinates, and {some(unplaced)} have none. Use --set graph.edges=knn.")
+    finetuned = FinetunePatients(slides=[each.slide_id for each in summaries.values() if each.tuned_its_encoder])
+    plan = plan_folds(manifest.usable, provenance.finetune_patients if provenance else finetuned, config)
     if len(copies := plan["slide_id"][plan["fingerprint"].duplicated(keep=False)]):
         manifest.note(f"Files that are copies of each other share a fold: {some(copies)}.")
     return plan, [summaries[slide_id] for slide_id in plan["slide_id"]]
@@ -211,7 +213,7 @@ def _save_model(
         # The extractor's slides, and their features too, must be known again in an external validation.
         patients = provenance.finetune_patients
         finetuned = compress(summaries, plan["slide_id"].isin(patients.slides))
-        fingerprints |= {*patients.fingerprints, *(mark for each in finetuned for mark in each.fingerprints)}
+        fingerprints |= {*patients.fingerprints, *(key for each in finetuned for key in each.fingerprints)}
     means, sizes = np.stack([each.pooled[MEAN] for each in trained_on]), np.array([each.patches for each in trained_on])
     card = ModelCard(
         task=config.task,
@@ -224,7 +226,7 @@ def _save_model(
         width=summaries[0].width,
         max_patches=config.max_bag_patches,
         seed=config.seed,
-        familiar=TrainingDistribution.fit(means, sizes),
+        distribution=TrainingDistribution.fit(means, sizes),
         fingerprints=sorted(fingerprints),
     )
     for number, job in enumerate(experiment.jobs):

@@ -16,9 +16,9 @@ from raygleason.encoders.weights import TUNED, Weights, fetch_weights
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.console import progress, say
 from raygleason.messages.errors import InputError
-from raygleason.pipeline.embed import Reader, Tiler, slide_task
+from raygleason.pipeline.embed import Reader, Tiler, slide_input
+from raygleason.pipeline.embed_context import EmbedContext, SlideResult, write_slides
 from raygleason.pipeline.inputs import Slides
-from raygleason.pipeline.slide_jobs import SlideJob, SlideResult, write_slides
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.splits import finetune_patients, finetune_slides
 from raygleason.slides.batches import PatchBatch
@@ -40,7 +40,7 @@ CORE_RATE, GPU_RATE = 8, 1500
 def prepare_extractor(
     slides: Slides, folder: RunFolder, config: Config, session: Session
 ) -> tuple[Weights, FinetunePatients]:
-    """The pretrained weights, fine-tuned if the config asks, and the patients whom that has used up."""
+    """The pretrained weights, fine-tuned if the config asks, and the patients whom they were trained on."""
     slides.require_usable(folder)
     weights = fetch_weights(config.encoder)
     if not config.finetune.epochs:
@@ -57,17 +57,17 @@ def prepare_extractor(
 # Caching the patches, on Ray Data
 
 
-def caching_chain(job: SlideJob, slide_ids: list[str], pools: EmbeddingPools) -> Iterator[SlideResult]:
+def caching_chain(context: EmbedContext, slide_ids: list[str], pools: EmbeddingPools) -> Iterator[SlideResult]:
     """The embed step's first two stages. Colour is normalised later, as each batch is loaded."""
     batches = (
         from_slides(slide_ids, pools)
-        .map_batches(**on_actors(pools.tilers, Tiler, job, decodes=True))
-        .map_batches(**on_actors(pools.readers, Reader, job, decodes=True))
+        .map_batches(**on_actors(pools.tilers, Tiler, context, decodes=True))
+        .map_batches(**on_actors(pools.readers, Reader, context, decodes=True))
     )
 
     def write(slide: PatchBatch) -> dict[str, Any]:
-        file = job.folder.finetune_patches(job.tasks[slide.slide_id].name)
-        write_patch_file(file, slide.jpegs, slide.grid.base_corners(slide.cells), 0)
+        file = context.folder.finetune_patches(context.inputs[slide.slide_id].name)
+        write_patch_file(file, slide.jpegs, slide.grid.base_corners(slide.positions), 0)
         return {}
 
     return write_slides(iter_batches(batches), write)
@@ -79,12 +79,12 @@ def cache_patches(
     cap = min(config.selection.max_patches or config.finetune.max_patches, config.finetune.max_patches)
     config = config.model_copy(update={"selection": config.selection.model_copy(update={"max_patches": cap})})
     records, settings = slides.manifest.records, (config.seed, config.tiling, config.selection)
-    tasks = {slide_id: slide_task(slides, records[slide_id], config, settings) for slide_id in chosen["slide_id"]}
-    files = {slide_id: folder.finetune_patches(task.name) for slide_id, task in tasks.items()}
-    if missing := {slide_id: task for slide_id, task in tasks.items() if not files[slide_id].exists()}:
-        job = SlideJob(missing, folder, config, for_finetuning=True)
+    inputs = {slide_id: slide_input(slides, records[slide_id], config, settings) for slide_id in chosen["slide_id"]}
+    files = {slide_id: folder.finetune_patches(each.name) for slide_id, each in inputs.items()}
+    if missing := {slide_id: each for slide_id, each in inputs.items() if not files[slide_id].exists()}:
+        context = EmbedContext(missing, folder, config, for_finetuning=True)
         with folder.timed("cache patches"), progress("Caching patches", len(missing)) as show:
-            for count, result in enumerate(job.stream(partial(caching_chain, job), session), 1):
+            for count, result in enumerate(context.stream(partial(caching_chain, context), session), 1):
                 if result.error:
                     records[result.slide_id].exclude(result.status, result.error)
                     del files[result.slide_id]
@@ -103,7 +103,7 @@ def split_patches(
     if len({pattern for _, pattern in train}) < 2:
         problems = "\n".join(slides.manifest.problems())
         raise InputError(
-            f"Too few pure slides could be read to tune on. Mend them, or --set finetune.epochs=0.\n{problems}"
+            f"Too few pure slides could be read to tune on. Fix them, or --set finetune.epochs=0.\n{problems}"
         )
     return train, {"validation": [patches for slide_id, patches in cached.items() if slide_id in held_out]}
 

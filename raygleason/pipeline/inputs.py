@@ -133,7 +133,7 @@ def inspect_slides(source: PathLike, labels: PathLike | None, config: Config) ->
     manifest = Manifest.of(files)
     manifest.identify(labels, config)
     records = manifest.usable
-    probes = isolated_map(partial(probe, config=config), [(files[e.slide_id], e.table_mpp) for e in records])
+    probes = isolated_map(partial(probe, config=config), [(files[each.slide_id], each.table_mpp) for each in records])
     for record, found in zip(records, probes, strict=True):
         found = found or Probe("failed", CRASHED)
         record.format, record.mpp = found.format, found.mpp

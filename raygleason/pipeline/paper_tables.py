@@ -13,7 +13,6 @@ from raygleason.messages.errors import InputError
 from raygleason.pipeline.cross_validate import cross_validate
 from raygleason.pipeline.finetune import FinetuneJob, cache_patches, run_finetuning, split_patches
 from raygleason.pipeline.inputs import Features, Slides
-from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.splits import cohort_table, finetune_slides
 from raygleason.storage.location import Location
@@ -50,7 +49,7 @@ GRADER_ROWS = {
 
 
 def grader_table(
-    rows: list[GraderRow], features: Features, directory: Location, config: Config, session: Session
+    rows: list[GraderRow], features: Features, root: Location, config: Config, session: Session
 ) -> pd.DataFrame:
     """Each row is a run folder of its own. The baselines would be the same in all, so only the last has them."""
     with contextlib.ExitStack() as stack:
@@ -58,11 +57,9 @@ def grader_table(
         for row in rows:
             changes = {"graph.metric": row.metric, "model.diffpool": row.diffpool, "cv.paper_protocol": True}
             changes["cv.baselines"] = config.cv.baselines and row == rows[-1]
-            folder = RunFolder(directory / row.name.lower().replace(" + ", "-"))
+            folder = RunFolder(root / row.name.lower().replace(" + ", "-"))
             runs.append((stack.enter_context(folder.open_for_writing("training")), load_config(config, changes)))
         cross_validate(features, runs, session)
-        for folder, _ in runs:
-            write_report(folder)
     measured = [folder.metrics_file.read_json() for folder, _ in runs]
     return pd.DataFrame(
         {

@@ -20,6 +20,7 @@ from raygleason.models.prediction import averaged
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.reporting.explanations import explain
+from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.manifest import Manifest
 from raygleason.storage.layout import ModelFiles, SlidePictures
@@ -62,7 +63,7 @@ def predict_grades(
         say(" ".join(task.caveat))
     records, folds = manifest.usable, [model.fold(number).read() for number in range(card.folds)]
     key = digest(card, folds[0], [(r.slide_id, r.fingerprints, r.patient_id, r.site, r.grade) for r in records])
-    if folder.record().get("experiment") != key:
+    if folder.info().get("experiment") != key:
         folder.archive_results()
     folder.set_config(config)
 
@@ -71,13 +72,14 @@ def predict_grades(
     slides = [(features.files[record.slide_id], pictures.get(record.slide_id)) for record in records]
     uses_ray = len(slides) > MAX_SLIDES_WITHOUT_RAY
     if uses_ray:
-        session.require_visible(folder.record_file, slides[0][0].location)
+        session.require_visible(folder.info_file, slides[0][0].location)
     with folder.timed("grade"), progress("Grading slides", len(slides)) as show:
         for each in session.map(grade, slides) if uses_ray else grade(slides):
             graded[each.slide_id] = each
             show(len(graded))
     _save_results([graded[record.slide_id] for record in records], features, card, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
+    write_report(folder)
 
 
 def _save_results(
@@ -86,7 +88,7 @@ def _save_results(
     manifest, records, task = features.manifest, features.manifest.usable, TASKS[card.task]
     labels = [task.label(record.grade) if record.grade else -1 for record in records]
     table = pd.DataFrame(
-        [(e.slide_id, e.patient_id, e.site) for e in records], columns=["slide_id", "patient_id", "site"]
+        [(each.slide_id, each.patient_id, each.site) for each in records], columns=["slide_id", "patient_id", "site"]
     )
     table["fold"] = pd.array([None] * len(table), "Int64")
     table["label"] = [task.classes[label] if label >= 0 else None for label in labels]

@@ -17,7 +17,7 @@ class RunContents:
     """A folder of embeddings has no predictions, and a prediction without labels has no metrics."""
 
     folder: RunFolder
-    record: dict[str, Any]
+    info: dict[str, Any]
     config: Config
     slides: pd.DataFrame
     predictions: pd.DataFrame | None
@@ -27,19 +27,19 @@ class RunContents:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "RunContents":
-        record, has_predictions = folder.record(), folder.has_table("predictions")
+        info, has_predictions = folder.info(), folder.has_table("predictions")
         needed = [folder.config_file, folder.table("slides")]
-        if record.get("kind") == "prediction":
+        if info.get("kind") == "prediction":
             needed += [folder.table("predictions")]
-        elif has_predictions or ("experiment" not in record and folder.all_folds.exists()):
+        elif has_predictions or ("experiment" not in info and folder.all_folds.exists()):
             needed += [folder.table("predictions"), folder.metrics_file]
         if missing := [file.name for file in needed if not file.exists()]:
             raise InputError(f"{folder.root} has no {missing[0]}. Run its command again to finish it.")
-        if "encoder" not in record and (provenance := folder.provenance()):
-            record["encoder"] = provenance.recipe.encoder.label
+        if "encoder" not in info and (provenance := folder.provenance()):
+            info["encoder"] = provenance.recipe.encoder.label
         return cls(
             folder,
-            record,
+            info,
             folder.config(),
             folder.read_table("slides"),
             folder.read_table("predictions") if has_predictions else None,
@@ -54,7 +54,7 @@ class RunContents:
 
     @property
     def is_prediction(self) -> bool:
-        return self.record.get("kind") == "prediction"
+        return self.info.get("kind") == "prediction"
 
     @property
     def is_cross_validation(self) -> bool:

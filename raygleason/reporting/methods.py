@@ -19,13 +19,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def _features(run: RunContents) -> Iterator[str]:
-    config, encoder, width = run.config, run.record.get("encoder"), run.record.get("width")
+    config, encoder, width = run.config, run.info.get("encoder"), run.info.get("width")
     source = (f" of width {width:,}" if width else "") + (f" from the encoder {encoder}" if encoder else "")
-    if not run.record.get("embedded"):
+    if not run.info.get("embedded"):
         yield f"Patch features{source} were imported from files."
         if not run.is_prediction:
             yield f"At most {config.selection.max_patches:,} of a slide's patches were used."
-    elif run.is_prediction and run.record.get("embeddings_in"):
+    elif run.is_prediction and run.info.get("embeddings_in"):
         yield f"Patch features{source} were taken from an earlier run's embeddings."
     else:
         yield from _patches(config)
@@ -62,14 +62,14 @@ def _patches(config: Config) -> Iterator[str]:
 def _model(run: RunContents) -> Iterator[str]:
     graph, model = run.config.graph, run.config.model
     steps = ["standardised"] * graph.standardise
-    if 0 < graph.components < run.record.get("width", graph.components + 1):
+    if 0 < graph.components < run.info.get("width", graph.components + 1):
         steps.append(f"reduced to {counted(graph.components, 'principal component')}")
     if steps:
         yield f"Features were {' and '.join(steps)}, by a fit on training patches alone."
     yield f"Each slide became a graph of its patches, {_edges(graph)}."
     yield from _network(model)
     if run.is_prediction:
-        folds = run.record.get("model_folds")
+        folds = run.info.get("model_folds")
         yield f"Probabilities are the mean over the saved model's {f'{folds} ' if folds else ''}calibrated fold models."
     else:
         yield from _training(run)

@@ -38,11 +38,11 @@ class RunFolder(RunLayout):
         folder = cls.at(path)
         if not folder.exists():
             raise InputError(f"{folder.root} is not a run folder. Give the --out of an earlier command.")
-        folder.record()
+        folder.info()
         return folder
 
     def exists(self) -> bool:
-        return self.record_file.exists()
+        return self.info_file.exists()
 
     @contextlib.contextmanager
     def open_for_writing(self, kind: str) -> Iterator["RunFolder"]:
@@ -53,26 +53,26 @@ class RunFolder(RunLayout):
             ours = (*self.results, *(self.root / name for name in SUBFOLDERS), self.config_file, self.table("slides"))
             if taken := [location for location in ours if location.exists()]:
                 raise InputError(f"{taken[0]} is not ours, and would be overwritten. Choose another --out.")
-        elif (held := self.record().get("kind")) != kind:
+        elif (held := self.info().get("kind")) != kind:
             raise InputError(f"{self.root} holds a {held or 'different'} run. Choose another --out.")
         with lock_folder(self.lock_file):
             self.update(format=FORMAT, kind=kind)
             yield self
 
-    def record(self) -> dict[str, Any]:
-        record = self.record_file.read_json() if self.exists() else {}
-        if record.get("format", FORMAT) > FORMAT:
-            raise InputError(f"{self.root} was written by a later raygleason, in format {record['format']}. Upgrade.")
-        return record
+    def info(self) -> dict[str, Any]:
+        info = self.info_file.read_json() if self.exists() else {}
+        if info.get("format", FORMAT) > FORMAT:
+            raise InputError(f"{self.root} was written by a later raygleason, in format {info['format']}. Upgrade.")
+        return info
 
     def update(self, **fields: Any) -> None:
-        self.record_file.write_json(self.record() | fields)
+        self.info_file.write_json(self.info() | fields)
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         started = time.monotonic()
         yield
-        self.update(seconds=self.record().get("seconds", {}) | {stage: round(time.monotonic() - started, 1)})
+        self.update(seconds=self.info().get("seconds", {}) | {stage: round(time.monotonic() - started, 1)})
 
     def config(self) -> Config:
         return load_config(self.config_file.uri)
@@ -88,7 +88,7 @@ class RunFolder(RunLayout):
 
     def embeddings_run(self) -> "RunFolder":
         """The run whose embeddings this one used, which may be itself."""
-        elsewhere = self.record().get("embeddings_in")
+        elsewhere = self.info().get("embeddings_in")
         return RunFolder.at(elsewhere) if elsewhere else self
 
     def provenance(self) -> Provenance | None:
@@ -128,7 +128,7 @@ class RunFolder(RunLayout):
                 file.move(target / self.relative(file))
             location.remove()
         stale = ("experiment", "encoder", "width")
-        self.record_file.write_json({key: value for key, value in self.record().items() if key not in stale})
+        self.info_file.write_json({key: value for key, value in self.info().items() if key not in stale})
 
     def has_table(self, name: str) -> bool:
         return self.table(name).exists()

@@ -127,7 +127,9 @@ class Manifest:
         return [f"{status.capitalize()}: {some(slides)}. {reason}" for (status, reason), slides in causes.items()]
 
     def count_grades(self, by_patient: bool) -> dict[str, int]:
-        return count_grades({((by_patient and e.patient_id) or e.slide_id, e.grade) for e in self.usable if e.grade})
+        return count_grades(
+            {((by_patient and each.patient_id) or each.slide_id, each.grade) for each in self.usable if each.grade}
+        )
 
     def table(self) -> pd.DataFrame:
         rows = [

@@ -13,7 +13,7 @@ from raygleason.config.schema import Config
 from raygleason.messages.errors import SlideError
 from raygleason.slides.tiling import Grid
 
-BATCH_PIXELS = 256 * 256**2  # 48 MiB
+BATCH_PIXELS = 256 * 256**2  # 48 MiB as RGB
 FILE_BYTES_PER_BATCH = 20e6
 
 
@@ -45,7 +45,8 @@ class PatchBatch:
     overview_scale: Annotated[float, pa.float64()] = 0
     tissue_patches: Annotated[int, pa.int64()] = 0
     selected_patches: Annotated[int, pa.int64()] = 0
-    cells: Annotated[np.ndarray, _tensor(pa.int64())] = field(default_factory=_empty)
+    # Each patch's (column, row) on the grid
+    positions: Annotated[np.ndarray, _tensor(pa.int64())] = field(default_factory=_empty)
     damaged_tiles: Annotated[np.ndarray, _tensor(pa.int64())] = field(default_factory=_empty)
     # The reader fills these. A patch that is not stored has an empty JPEG.
     pixels: Annotated[np.ndarray, _tensor(pa.uint8())] = field(default_factory=_empty)
@@ -58,11 +59,11 @@ class PatchBatch:
     def to_arrow(self) -> pa.Table:
         """One row, since Ray Data may split a block but never a row. Pixels are not copied."""
         types = {name: annotation.__metadata__[0] for name, annotation in PatchBatch.__annotations__.items()}
-        return pa.table({name: _to_cell(getattr(self, name), type) for name, type in types.items()})
+        return pa.table({name: _to_scalar(getattr(self, name), each) for name, each in types.items()})
 
     @classmethod
     def from_arrow(cls, row: pa.Table) -> Self:
-        return cls(**{name: _from_cell(row[name][0]) for name in row.column_names})
+        return cls(**{name: _from_scalar(row[name][0]) for name in row.column_names})
 
     @property
     def is_read(self) -> bool:
@@ -79,11 +80,11 @@ class PatchBatch:
         return replace(self, pixels=_empty())
 
 
-def split_cells(cells: np.ndarray, size: int) -> list[np.ndarray]:
-    """Batches of cells that lie together, so that few of the file's tiles are decoded twice. Each is in rows."""
+def split_positions(positions: np.ndarray, size: int) -> list[np.ndarray]:
+    """Batches of positions that lie together, so that few of the file's tiles are decoded twice. Each is in rows."""
     per_batch = _patches_per_batch(size)
-    order = np.lexsort((cells[:, 0], cells[:, 1] // math.isqrt(per_batch)))
-    batches = np.split(cells[order], range(per_batch, len(cells), per_batch))
+    order = np.lexsort((positions[:, 0], positions[:, 1] // math.isqrt(per_batch)))
+    batches = np.split(positions[order], range(per_batch, len(positions), per_batch))
     return [batch[row_order(batch)] for batch in batches]
 
 
@@ -97,8 +98,8 @@ def _patches_per_batch(size: int) -> int:
     return BATCH_PIXELS // max(size, 128) ** 2
 
 
-def row_order(cells: np.ndarray) -> np.ndarray:
-    return np.lexsort(cells.T)
+def row_order(positions: np.ndarray) -> np.ndarray:
+    return np.lexsort(positions.T)
 
 
 def whole_slides(batches: Iterable[PatchBatch]) -> Iterator[PatchBatch]:
@@ -117,27 +118,31 @@ def whole_slides(batches: Iterable[PatchBatch]) -> Iterator[PatchBatch]:
 
 def _joined(parts: list[PatchBatch]) -> PatchBatch:
     damaged = np.unique(np.concatenate([part.damaged_tiles.reshape(-1, 3) for part in parts]), axis=0)
-    parts = [part for part in parts if len(part.cells)] or parts
-    order = row_order(np.concatenate([part.cells for part in parts]))
+    parts = [part for part in parts if len(part.positions)] or parts
+    order = row_order(np.concatenate([part.positions for part in parts]))
     jpegs = [jpeg for part in parts for jpeg in part.jpegs]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])[order]
-        for name in ("cells", "blue_ratios", "embeddings")
+        for name in ("positions", "blue_ratios", "embeddings")
         if len(getattr(parts[0], name))
     }
     return replace(parts[0], index=0, count=1, damaged_tiles=damaged, jpegs=tuple(jpegs[i] for i in order), **arrays)
 
 
-def _to_cell(value: Any, type: pa.DataType) -> pa.Array:
+def _to_scalar(value: Any, arrow_type: pa.DataType) -> pa.Array:
     if not isinstance(value, np.ndarray):
-        return pa.array([asdict(value) if isinstance(value, Grid) else value], type)
-    values = pa.LargeListArray.from_arrays([0, value.size], pa.array(value.ravel(), type["values"].type.value_type))
-    return pa.StructArray.from_arrays([pa.array([value.shape], type["shape"].type), values], fields=list(type))
+        return pa.array([asdict(value) if isinstance(value, Grid) else value], arrow_type)
+    values = pa.LargeListArray.from_arrays(
+        [0, value.size], pa.array(value.ravel(), arrow_type["values"].type.value_type)
+    )
+    return pa.StructArray.from_arrays(
+        [pa.array([value.shape], arrow_type["shape"].type), values], fields=list(arrow_type)
+    )
 
 
-def _from_cell(cell: pa.Scalar) -> Any:
-    if cell.type == GRID:
-        return Grid(**cell.as_py())
-    if pa.types.is_struct(cell.type):
-        return cell["values"].values.to_numpy().reshape(cell["shape"].as_py())
-    return tuple(cell.as_py()) if pa.types.is_list(cell.type) else cell.as_py()
+def _from_scalar(scalar: pa.Scalar) -> Any:
+    if scalar.type == GRID:
+        return Grid(**scalar.as_py())
+    if pa.types.is_struct(scalar.type):
+        return scalar["values"].values.to_numpy().reshape(scalar["shape"].as_py())
+    return tuple(scalar.as_py()) if pa.types.is_list(scalar.type) else scalar.as_py()

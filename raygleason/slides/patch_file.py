@@ -9,7 +9,7 @@ import simplejpeg
 
 from raygleason.storage.location import Location
 
-# Close-ups are drawn from what is stored, which for one slide is at most this: about 12 MB of JPEG.
+# Close-ups are drawn from what is stored, which for one slide is 1,000 patches or, of small ones, as many pixels.
 STORED_PIXELS = 1000 * 256**2
 
 

@@ -1,4 +1,4 @@
-"""From an open slide to patches: its mask, its tissue's cells, the selected cells, and their pixels."""
+"""From an open slide to patches: its mask, the grid positions of its tissue, those selected, and their pixels."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from raygleason.slides.overview import Overview, read_overview
 from raygleason.slides.selection import select
 from raygleason.slides.slide import Region, Slide
 from raygleason.slides.threads import visit_regions
-from raygleason.slides.tiling import Grid, cell_means, resized
+from raygleason.slides.tiling import Grid, patch_means, resized
 from raygleason.slides.tissue import MASK_MPP, Masks, find_tissue, require_brightfield
 
 MIN_MASK_PIXELS_PER_PATCH = 4
@@ -32,38 +32,38 @@ def mask_slide(slide: Slide, grid: Grid, mpp: float, threads: int = 1) -> SlideM
     return SlideMask(overview, find_tissue(overview.pixels, mpp * overview.downsample))
 
 
-def tissue_cells(slide: Slide, grid: Grid, mask: SlideMask, tiling: Tiling) -> np.ndarray:
+def tissue_positions(slide: Slide, grid: Grid, mask: SlideMask, tiling: Tiling) -> np.ndarray:
     """The (column, row) of each patch that is mostly tissue and free of ink."""
-    cells, side = grid.cells(slide), grid.base_side / mask.overview.downsample
-    cells = cells[cell_means(mask.masks.tissue, cells, side) >= tiling.min_tissue]
+    positions, side = grid.positions(slide), grid.base_side / mask.overview.downsample
+    positions = positions[patch_means(mask.masks.tissue, positions, side) >= tiling.min_tissue]
     # Ink outscores any nucleus, so a patch that so much as touches it would be chosen first.
-    cells = cells[cell_means(mask.masks.ink, cells, side) == 0]
-    if not len(cells):
+    positions = positions[patch_means(mask.masks.ink, positions, side) == 0]
+    if not len(positions):
         raise SlideError(
             f"No {tiling.size * tiling.mpp:g} µm patch is {tiling.min_tissue:.0%} tissue and free of ink. "
             "The slide may be blank, or its tissue too thin: check it and its scale, or lower tiling.min_tissue."
         )
-    return cells
+    return positions
 
 
-def select_cells(
-    slide: Slide, grid: Grid, cells: np.ndarray, selection: Selection, rng: np.random.Generator, threads: int = 1
+def select_positions(
+    slide: Slide, grid: Grid, positions: np.ndarray, selection: Selection, rng: np.random.Generator, threads: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cells selected by blue ratio, and every cell's blue ratio: NaN where it was not scored in full."""
-    scores = np.full(len(cells), np.nan)
+    """The positions selected by blue ratio, and every patch's blue ratio: NaN where it was not scored in full."""
+    scores = np.full(len(positions), np.nan)
     shrink = 1 if selection.exhaustive else selection.score_shrink
 
     def score(indices: np.ndarray) -> np.ndarray:
-        found = _scores(slide, grid, cells[indices], shrink, threads)
+        found = _scores(slide, grid, positions[indices], shrink, threads)
         if shrink == 1:
             scores[indices] = found
         return found
 
     def screen(indices: np.ndarray) -> np.ndarray:
-        return _scores(slide, grid, cells[indices], SCREEN_SHRINK, threads)
+        return _scores(slide, grid, positions[indices], SCREEN_SHRINK, threads)
 
     can_screen = shrink == 1 and _cheapest_level(slide, grid, SCREEN_SHRINK) > grid.level
-    selected = cells[select(len(cells), score, selection, rng, screen if can_screen else None)]
+    selected = positions[select(len(positions), score, selection, rng, screen if can_screen else None)]
     if not len(selected):
         raise SlideError(ALL_DAMAGED)
     if len(selected) > MAX_PATCHES:
@@ -74,29 +74,29 @@ def select_cells(
     return selected, scores
 
 
-def read_patches(slide: Slide, grid: Grid, cells: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that are not damaged, and their pixels: in the scanner's colours, at the tiling's scale and size."""
-    pixels, damaged = np.empty((len(cells), grid.size, grid.size, 3), np.uint8), np.zeros(len(cells), bool)
+def read_patches(slide: Slide, grid: Grid, positions: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The positions that are not damaged, and their pixels: in the scanner's colours, at the tiling's scale and size."""
+    pixels, damaged = np.empty((len(positions), grid.size, grid.size, 3), np.uint8), np.zeros(len(positions), bool)
 
     def keep(index: int, region: Region) -> None:
         pixels[index], damaged[index] = resized(region.pixels, grid.size), region.damaged
 
-    visit_regions(slide, grid.level, cells * grid.side, grid.side, keep, threads)
-    return (cells[~damaged], pixels[~damaged]) if damaged.any() else (cells, pixels)
+    visit_regions(slide, grid.level, positions * grid.side, grid.side, keep, threads)
+    return (positions[~damaged], pixels[~damaged]) if damaged.any() else (positions, pixels)
 
 
-def estimated_blue_ratios(grid: Grid, overview: Overview, cells: np.ndarray) -> np.ndarray:
-    return cell_means(blue_ratio_image(overview.pixels), cells, grid.base_side / overview.downsample)
+def estimated_blue_ratios(grid: Grid, overview: Overview, positions: np.ndarray) -> np.ndarray:
+    return patch_means(blue_ratio_image(overview.pixels), positions, grid.base_side / overview.downsample)
 
 
-def _scores(slide: Slide, grid: Grid, cells: np.ndarray, shrink: int, threads: int) -> np.ndarray:
+def _scores(slide: Slide, grid: Grid, positions: np.ndarray, shrink: int, threads: int) -> np.ndarray:
     """Blue ratios of the patches shrunk `shrink` times, from the cheapest level that allows it."""
     level = _cheapest_level(slide, grid, shrink)
-    scores = _level_scores(slide, grid, level, cells, grid.size // shrink, threads)
+    scores = _level_scores(slide, grid, level, positions, grid.size // shrink, threads)
     # One coarse tile covers many patches, which may themselves be undamaged.
     if level != grid.level and slide.forget_damage(level):
         unscored = np.isnan(scores)
-        scores[unscored] = _level_scores(slide, grid, grid.level, cells[unscored], grid.size // shrink, threads)
+        scores[unscored] = _level_scores(slide, grid, grid.level, positions[unscored], grid.size // shrink, threads)
     return scores
 
 
@@ -104,12 +104,12 @@ def _cheapest_level(slide: Slide, grid: Grid, shrink: int) -> int:
     return slide.coarsest_level(grid.base_side / grid.size * shrink * 1.2) if shrink > 1 else grid.level
 
 
-def _level_scores(slide: Slide, grid: Grid, level: int, cells: np.ndarray, size: int, threads: int) -> np.ndarray:
+def _level_scores(slide: Slide, grid: Grid, level: int, positions: np.ndarray, size: int, threads: int) -> np.ndarray:
     side = grid.base_side / slide.levels[level].downsample
-    scores = np.empty(len(cells))
+    scores = np.empty(len(positions))
 
     def score(index: int, region: Region) -> None:
         scores[index] = np.nan if region.damaged else blue_ratio(resized(region.pixels, size))
 
-    visit_regions(slide, level, np.rint(cells * side).astype(int), round(side), score, threads)
+    visit_regions(slide, level, np.rint(positions * side).astype(int), round(side), score, threads)
     return scores

@@ -38,22 +38,22 @@ class Grid:
     def base_side(self) -> float:
         return self.side * self.downsample
 
-    def cells(self, slide: Slide) -> np.ndarray:
+    def positions(self, slide: Slide) -> np.ndarray:
         """The (column, row) of every patch that lies wholly on the slide, in rows from the top."""
         level = slide.levels[self.level]
         rows, columns = np.mgrid[: level.height // self.side, : level.width // self.side]
         return np.column_stack([columns.ravel(), rows.ravel()])
 
-    def base_corners(self, cells: np.ndarray) -> np.ndarray:
-        return np.rint(cells * self.base_side).astype(np.int64)
+    def base_corners(self, positions: np.ndarray) -> np.ndarray:
+        return np.rint(positions * self.base_side).astype(np.int64)
 
 
-def cell_means(image: np.ndarray, cells: np.ndarray, side: float) -> np.ndarray:
-    """The mean of a one-channel overview over each cell, where a cell is `side` of its pixels wide."""
+def patch_means(image: np.ndarray, positions: np.ndarray, side: float) -> np.ndarray:
+    """The mean of a one-channel overview over each patch, where a patch is `side` of its pixels wide."""
     sums = cv2.integral(image.view(np.uint8) if image.dtype == bool else image, sdepth=cv2.CV_64F)
     limit = np.array(image.shape[::-1])
-    near = np.minimum(np.rint(cells * side).astype(int), limit - 1)
-    far = np.clip(np.rint((cells + 1) * side).astype(int), near + 1, limit)
+    near = np.minimum(np.rint(positions * side).astype(int), limit - 1)
+    far = np.clip(np.rint((positions + 1) * side).astype(int), near + 1, limit)
     (x0, y0), (x1, y1) = near.T, far.T
     return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / (far - near).prod(axis=1)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from raygleason.storage.location import Location, digest
 
-RECORD = "run.json"
+INFO_FILE = "run.json"
 SUBFOLDERS = ("embeddings", "extractor", "figures", "model", "pictures", "previous", "work")
 RESULT_TABLES = ("predictions", "patients", "baselines", "evidence", "curves")
 
@@ -65,7 +65,7 @@ class ModelFiles:
 class RunLayout:
     root: Location
 
-    record_file = _At(RECORD)
+    info_file = _At(INFO_FILE)
     lock_file = _At(".lock")
     config_file = _At("config.yaml")
     metrics_file = _At("metrics.json")

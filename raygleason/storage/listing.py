@@ -65,7 +65,7 @@ def require_distinct_ids(named: Iterable[tuple[str, Location]]) -> None:
 
 def _visible(folder: Location) -> dict[Location, FileInfo]:
     files = files_in(folder, recursive=True)
-    runs = [file.parent for file in files if file.name == layout.RECORD]
+    runs = [file.parent for file in files if file.name == layout.INFO_FILE]
     ours = tuple(f"{run / subfolder}/" for run in runs for subfolder in layout.SUBFOLDERS)
     return {file: info for file, info in files.items() if not file.uri.startswith(ours)}
 

@@ -66,7 +66,7 @@ def test_an_actor_that_always_dies_ends_the_command(cohort, tmp_path, hook):
     assert done.returncode == 1 and "Reader actor keeps dying" in done.stderr and "damaged" not in done.stderr
 
 
-@pytest.mark.parametrize("place", ["pipeline.embed:tissue_cells", "pipeline.cross_validate:FoldJob.run"])
+@pytest.mark.parametrize("place", ["pipeline.embed:tissue_positions", "pipeline.cross_validate:FoldJob.run"])
 def test_a_bug_on_a_worker_is_shown_at_once(place, cohort, tmp_path, hook):
     hook(f"before('raygleason.{place}')(lambda *_: 1 / 0)")
     if "embed" in place:

@@ -46,6 +46,16 @@ def test_five_folds_run_at_once_on_three_gpus_and_leave_none_idle(logical_gpus, 
     assert list(seen["name"].str.rpartition("/gpu")[2]) == list(seen["visible"])
 
 
+def test_work_keeps_off_the_one_node_whose_gpus_cannot_be_used(logical_gpus, tmp_path, monkeypatch):
+    problems = lambda nodes: {node.id: "old driver" if node.gpus == 2 else None for node in nodes}  # noqa: E731
+    monkeypatch.setattr("raygleason.cluster.nodes.gpu_problems", problems)
+    jobs = waiting_jobs(tmp_path, count=2, at_once=1)
+    with Session(logical_gpus.address, ClusterSettings(folds_per_gpu=1)) as session:
+        [usable] = (node for node in session.nodes() if node.gpus)
+        session.run_jobs("Jobs", jobs, Location.of(tmp_path / "ray"), per_gpu=1, bytes_each=1e8)
+    assert {job.seen()["name"] for job in jobs} == {f"{usable.id[:8]}/gpu11"}
+
+
 def test_nodes_may_be_lost_again_and_again_with_nothing_finished(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("raygleason.cluster.retries.MAX_ATTEMPTS_WITHOUT_PROGRESS", 1)
     [job] = waiting_jobs(tmp_path, count=1, at_once=3)

@@ -9,7 +9,7 @@ import pytest
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from tests.cluster.servers import ray_cluster, ray_workers, wait_until
-from tests.cohorts import QUICK, assert_same_results, command, options, stamps
+from tests.cohorts import QUICK, assert_same_results, command, mtimes, options
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ HOOK = """
     on_import("raygleason.slides.batches")(lambda module: setattr(module, "BATCH_PIXELS", 8 * 128**2))
 
     @before("raygleason.pipeline.embed:write_parquet")
-    def hold_embedding(job, encoder, slide):
+    def hold_embedding(*_):
         wait_for(lambda: (HERE / "embedding").exists() or len(list(HERE.glob("out/embeddings/*.parquet"))) < 12)
 
     @before("raygleason.pipeline.cross_validate:FoldJob.run")
@@ -52,8 +52,8 @@ def test_kills_change_nothing(seed, cohort, finished, tmp_path, hook):
         for shift, (phase, moment) in enumerate(moments.items()):
             victim = VICTIMS[(seed + shift) % 3]
             wait_until(lambda: reached(*moment))  # noqa: B023
-            kept |= stamps(out, FINISHED[phase])
-            print(f"seed {seed}: killed the {victim} during {phase}, with {len(stamps(out, FINISHED[phase]))} done")
+            kept |= mtimes(out, FINISHED[phase])
+            print(f"seed {seed}: killed the {victim} during {phase}, with {len(mtimes(out, FINISHED[phase]))} done")
             if victim == "actor":
                 rng.choice(ray_workers("MapWorker" if phase == "embedding" else "TrainWorker")).kill()
             elif victim == "node":
@@ -66,4 +66,4 @@ def test_kills_change_nothing(seed, cohort, finished, tmp_path, hook):
         assert driver.wait(600) == 0, (tmp_path / "log").read_text()
 
     assert_same_results(GradingResult.read(RunFolder.existing(out)), finished)
-    assert kept.items() <= (stamps(out, FINISHED["embedding"]) | stamps(out, FINISHED["training"])).items()
+    assert kept.items() <= (mtimes(out, FINISHED["embedding"]) | mtimes(out, FINISHED["training"])).items()

@@ -54,6 +54,10 @@ def test_one_large_slide_has_threads_for_every_core():
     assert readers.size * readers.threads >= 63 and encoders.size * encoders.threads >= 63
 
 
+def test_one_small_node_does_not_shrink_every_actor():
+    assert embedding_pools([Node("a", 16), Node("b", 1)], 50, 50, FREE).encoders == ActorPool(4, 4, 2, 5)
+
+
 def test_cpu_nodes_feed_gpu_nodes():
     _, readers, encoders = embedding_pools([Node("cpu", 32), Node("gpu", 8, gpus=2)], 449, 5000, FREE)
     assert (encoders.size, encoders.gpus) == (2, 1) and readers.size * readers.threads >= 40

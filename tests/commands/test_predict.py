@@ -18,25 +18,23 @@ GRADES = {"<img src=x onerror=alert(1)>": (3, 4), "=1+1": (4, 3), "third": (3, 4
 
 @pytest.fixture(scope="module")
 def new(cohort, finished, tmp_path_factory, running_ray):
-    directory = tmp_path_factory.mktemp("new")
-    (directory / "slides").mkdir()
+    root = tmp_path_factory.mktemp("new")
+    (root / "slides").mkdir()
     patterns = {}
     for seed, (name, grade) in enumerate(GRADES.items()):
         image, patterns[name] = draw_slide(*grade, seed=500 + seed, size=(1536, 2048))
-        write_slide(directory / f"slides/{name}.svs", image)
-    shutil.copy(sorted(cohort[0].iterdir())[4], directory / "slides/renamed.svs")
-    write_slide(directory / "slides/scrap.svs", draw_slide(3, 4, 7, (512, 768))[0])
+        write_slide(root / f"slides/{name}.svs", image)
+    shutil.copy(sorted(cohort[0].iterdir())[4], root / "slides/renamed.svs")
+    write_slide(root / "slides/scrap.svs", draw_slide(3, 4, 7, (512, 768))[0])
     stripes = np.where(np.arange(SLIDE_SIZE[1]) // 24 % 2, [[120], [50], [150]], [[235], [170], [210]]).T
-    write_slide(
-        directory / "slides/stripes.svs", np.ascontiguousarray(np.broadcast_to(stripes, (*SLIDE_SIZE, 3)), np.uint8)
-    )
+    write_slide(root / "slides/stripes.svs", np.ascontiguousarray(np.broadcast_to(stripes, (*SLIDE_SIZE, 3)), np.uint8))
     rows = [(name, f"{a}+{b}") for name, (a, b) in (GRADES | {"renamed": (3, 4)}).items()]
-    pd.DataFrame(rows, columns=["slide_id", "gleason"]).to_csv(directory / "labels.csv", index=False)
-    model = shutil.copytree(finished.model, directory / "model")
+    pd.DataFrame(rows, columns=["slide_id", "gleason"]).to_csv(root / "labels.csv", index=False)
+    model = shutil.copytree(finished.model, root / "model")
     return (
-        directory,
+        root,
         patterns,
-        raygleason.predict(directory / "slides", model, directory / "out", directory / "labels.csv"),
+        raygleason.predict(root / "slides", model, root / "out", root / "labels.csv"),
     )
 
 
@@ -46,7 +44,7 @@ def test_an_external_validation_leaves_out_training_slides(new):
     assert len(new[2].predictions) == 7 and "'=1+1" in set(pd.read_csv(new[0] / "out/predictions.csv")["slide_id"])
 
 
-def test_odd_and_scant_slides_are_flagged(new):
+def test_unusual_and_small_slides_are_flagged(new):
     flags = new[2].predictions.set_index("slide_id")["flags"]
     assert "unlike" in flags["stripes"] and "little tissue" in flags["scrap"] and not any(flags[list(GRADES)])
 
@@ -71,9 +69,9 @@ def test_evidence_ranks_pattern_4_above_pattern_3(new):
 
 @pytest.mark.parametrize("format", ["trident", "stamp"])
 def test_exported_features_grade_as_their_slides_did(format, new, tmp_path):
-    directory, _, result = new
+    root, _, result = new
     raygleason.export(result.out, format, tmp_path / "features")
-    again = raygleason.predict(tmp_path / "features", directory / "model", tmp_path / "out")
+    again = raygleason.predict(tmp_path / "features", root / "model", tmp_path / "out")
     same = ["slide_id", "p_4+3", "seen_in_training"]
     pd.testing.assert_frame_equal(again.predictions[same], result.predictions[same])
     with h5py.File(tmp_path / "features/third.h5") as file:

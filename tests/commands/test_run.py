@@ -15,7 +15,7 @@ from raygleason.features.files import FeatureFile
 from raygleason.pipeline.cross_validate import FoldJob
 from raygleason.slides.generated import draw_slide, write_slide
 from tests.cluster.servers import wait_until
-from tests.cohorts import QUICK, SLIDE_SIZE, cli, options, stamps, write_features
+from tests.cohorts import QUICK, SLIDE_SIZE, cli, mtimes, options, write_features
 from tests.slides.files import overwrite_tile, write_aperio
 
 
@@ -47,9 +47,9 @@ def test_the_model_folder_names_nobody_and_holds_no_pickle(finished):
 
 def test_the_same_command_again_redoes_nothing(cohort, finished, tmp_path):
     out = shutil.copytree(finished.out, tmp_path / "out")
-    before = stamps(out) | stamps(out, "work/folds/*/*/*")
+    before = mtimes(out) | mtimes(out, "work/folds/*/*/*")
     done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, "--config", out / "config.yaml")
-    assert done.returncode == 0 and stamps(out) | stamps(out, "work/folds/*/*/*") == before
+    assert done.returncode == 0 and mtimes(out) | mtimes(out, "work/folds/*/*/*") == before
     pd.testing.assert_frame_equal(pd.read_parquet(out / "predictions.parquet"), finished.predictions)
 
 
@@ -69,18 +69,18 @@ def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finish
         slides / "speck.svs",
         np.pad(draw_slide(3, 3, 0)[0][900:1000, 900:1000], ((600,) * 2, (600,) * 2, (0, 0)), constant_values=242),
     )
-    before = stamps(out)
+    before = mtimes(out)
 
     result = raygleason.embed(slides, out, overrides=QUICK)
     assert list(result.failed["slide_id"]) == [cut.stem, "speck"] and "tissue" in result.failed["reason"].iloc[1]
-    assert len(stamps(out).items() & before.items()) == 15 and len(stamps(out)) == 16
+    assert len(mtimes(out).items() & before.items()) == 15 and len(mtimes(out)) == 16
     assert set(result.embeddings()["slide_id"]) == set(result.slides.query("status == 'ok'")["slide_id"])
     assert not (out / "metrics.json").exists() and (out / "previous/1/model/model.json").exists()
 
     coarser = raygleason.embed(replaced, out, overrides=QUICK | {"tiling.mpp": 1.0}).embeddings()
     assert set(coarser["size"]) == {128} and set(coarser["slide_id"]) == {replaced.stem}
     raygleason.embed(cohort[0], out, overrides=QUICK)
-    assert stamps(out) == before
+    assert mtimes(out) == before
 
 
 def test_ten_folds_of_unequal_length_on_three_workers(tmp_path, running_ray, monkeypatch):

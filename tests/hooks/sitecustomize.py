@@ -10,12 +10,15 @@ import time
 import warnings
 from pathlib import Path
 
+# Ray 2.61 raises these against its own code, whatever its caller does.
+RAYS_OWN = ("`use_push_based_shuffle`", "`use_polars`", "`use_arrow_tensor_v2`", "Use get_actor_id() instead")
 plain_warn = warnings.warn
 
 
 def logging_warn(message, category=None, stacklevel=1, *rest, **options):
     kind = type(message) if isinstance(message, Warning) else category or UserWarning
     is_deprecation = issubclass(kind, DeprecationWarning | FutureWarning) or "deprecated" in str(message)
+    is_deprecation &= not any(words in str(message) for words in RAYS_OWN)
     if is_deprecation and sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == "ray":
         with open(os.environ["RAYGLEASON_TEST_DEPRECATIONS"], "a") as log:
             print(kind.__name__, " ".join(str(message).split()), file=log)

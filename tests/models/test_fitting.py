@@ -37,9 +37,9 @@ def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
     plan = clean.experiment.plan
     patients = plan["patient_id"].isin(plan["patient_id"].iloc[clean.tested])
     assert (plan["label"][patients] == -1).any()
-    spared = plan["slide_id"].iloc[clean.tested[0]]
+    untouched = plan["slide_id"].iloc[clean.tested[0]]
 
-    def ruin(slide_ids):
+    def corrupt(slide_ids):
         for number, slide_id in enumerate(slide_ids):
             np.save(source / f"{slide_id}.npy", np.random.default_rng(number).normal(9, 30, (300, 12)))
 
@@ -48,13 +48,13 @@ def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
         plan.loc[patients, ["rank", "severity"]] = 5
         return plan
 
-    ruin(set(plan["slide_id"][patients]) - {spared})
+    corrupt(set(plan["slide_id"][patients]) - {untouched})
     tampered = first_fold(source, labels, config, tmp_path / "tampered", flip)
     assert (tampered.files.model).read() == (clean.files.model).read()
     for baseline, probabilities in clean.files.result.read_json()["baselines"].items():
         assert tampered.files.result.read_json()["baselines"][baseline][0] == pytest.approx(probabilities[0], abs=1e-5)
 
-    ruin(plan["slide_id"][~patients & plan["scored"]][:1])
+    corrupt(plan["slide_id"][~patients & plan["scored"]][:1])
     control = first_fold(source, labels, config, tmp_path / "control")
     assert (control.files.model).read() != (clean.files.model).read()
 

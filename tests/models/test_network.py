@@ -54,7 +54,7 @@ def test_outputs_and_gradients_match_dense_torch_geometric(diffpool, fixed_shape
     )
 
 
-def test_a_patchs_pull_on_the_score_is_its_true_derivative():
+def test_the_gradient_for_the_mask_is_the_true_derivative():
     graphs = GraphSet([Graph.from_matrix(*random_graphs([(7, 0.4)])[0])])
     network = GraphNetwork(6, 3, ModelSettings(width=8)).double().eval()
     batch = graphs.batch(torch.tensor([0]))

@@ -56,10 +56,14 @@ def make_run(
     folder.update(format=1, kind=kind, seconds={"embed": 12.5, "train": 130.0}, encoder="resnet34", width=512)
     folder.set_config(config)
 
-    labels = {e.slide_id: task.classes[task.label(e.grade)] for e in records if e.grade and task.label(e.grade) >= 0}
+    labels = {
+        each.slide_id: task.classes[task.label(each.grade)]
+        for each in records
+        if each.grade and task.label(each.grade) >= 0
+    }
     graded = [record for record in records if kind == "prediction" or record.slide_id in labels]
     table = pd.DataFrame(
-        [(e.slide_id, e.patient_id, e.site) for e in graded], columns=["slide_id", "patient_id", "site"]
+        [(each.slide_id, each.patient_id, each.site) for each in graded], columns=["slide_id", "patient_id", "site"]
     )
     table["fold"] = table.index % 3 if kind == "training" else pd.array([None] * len(table), "Int64")
     table["label"] = [labels.get(record.slide_id) for record in graded]

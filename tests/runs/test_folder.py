@@ -26,7 +26,7 @@ def assert_held_until_killed(uri):
             pass
         holder.kill()
     with folder.open_for_writing("training"):
-        assert folder.record()["kind"] == "training"
+        assert folder.info()["kind"] == "training"
 
 
 def test_a_folder_in_use_is_refused_but_a_killed_run_blocks_nothing(tmp_path):

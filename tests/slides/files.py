@@ -14,7 +14,7 @@ from raygleason.config.schema import Config
 from raygleason.slides.blue_ratio import blue_ratio
 from raygleason.slides.discovery import find_slides
 from raygleason.slides.generated import draw_slide
-from raygleason.slides.patches import mask_slide, read_patches, select_cells, tissue_cells
+from raygleason.slides.patches import mask_slide, read_patches, select_positions, tissue_positions
 from raygleason.slides.probe import probe
 from raygleason.slides.readers.opening import open_slide
 from raygleason.slides.selection import slide_rng
@@ -120,10 +120,10 @@ def probed(path, table_mpp=None, **settings):
 def patches_from(slide, mpp, config, threads=1):
     """What the embed step's first two stages find on an open slide, before colour normalisation."""
     grid = Grid.plan(slide, mpp, config.tiling)
-    tissue = tissue_cells(slide, grid, mask_slide(slide, grid, mpp, threads), config.tiling)
-    selected, _ = select_cells(slide, grid, tissue, config.selection, slide_rng(config.seed, "slide"), threads)
-    cells, pixels = read_patches(slide, grid, selected, threads)
-    places = {"xy": grid.base_corners(cells), "tissue_xy": grid.base_corners(tissue), "side": grid.base_side}
+    tissue = tissue_positions(slide, grid, mask_slide(slide, grid, mpp, threads), config.tiling)
+    selected, _ = select_positions(slide, grid, tissue, config.selection, slide_rng(config.seed, "slide"), threads)
+    positions, pixels = read_patches(slide, grid, selected, threads)
+    places = {"xy": grid.base_corners(positions), "tissue_xy": grid.base_corners(tissue), "side": grid.base_side}
     return SimpleNamespace(pixels=pixels, blue_ratios=np.array(list(map(blue_ratio, pixels))), **places)
 
 

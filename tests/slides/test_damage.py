@@ -32,14 +32,14 @@ ON_THE_SEVENTH_TILE = {(0, 0), (256, 0), (0, 256), (256, 256)}
 )
 def test_a_damaged_tile_costs_only_its_own_patches(tmp_path, codec, how, level, reader):
     path = write_aperio(tmp_path / "a.svs", codec=codec)
-    sound = patches_of(path)
+    undamaged = patches_of(path)
     overwrite_tile(path, level, 0 if level else 6, how)
     with opened(path) as ours:
         slide = ours if reader == "tiff" else OpenSlideSlide(str(path))
         patches = patches_from(slide, 0.5, Config(), threads=2)
-    kept = [row for row, xy in enumerate(sound.xy.tolist()) if level or tuple(xy) not in ON_THE_SEVENTH_TILE]
-    assert np.array_equal(patches.xy, sound.xy[kept])
-    assert np.array_equal(patches.pixels, sound.pixels[kept])
+    kept = [row for row, xy in enumerate(undamaged.xy.tolist()) if level or tuple(xy) not in ON_THE_SEVENTH_TILE]
+    assert np.array_equal(patches.xy, undamaged.xy[kept])
+    assert np.array_equal(patches.pixels, undamaged.pixels[kept])
     assert bool(slide.damaged_tiles) == (level == 0)
 
 

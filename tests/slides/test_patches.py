@@ -12,7 +12,7 @@ from tests.slides.files import GLASS, corners, patches_from, patches_of, probed,
 PENS = {"red": (215, 25, 35), "green": (30, 150, 70), "blue": (30, 50, 170), "black": (15, 15, 15)}
 
 
-def cells(columns, rows):
+def positions(columns, rows):
     return {(256 * column, 256 * row) for column in columns for row in rows}
 
 
@@ -24,7 +24,7 @@ def patches_in(image, mpp=0.5, **settings):
 def test_thin_cores_on_a_large_canvas_share_one_grid():
     image = np.full((4096, 6144, 3), GLASS, np.uint8)
     image[256:2304, 490:790] = image[1792:3840, 5100:5400] = tissue(2048, 300)
-    assert corners(patches_in(image).xy) == cells([2], range(1, 9)) | cells([20], range(7, 15))
+    assert corners(patches_in(image).xy) == positions([2], range(1, 9)) | positions([20], range(7, 15))
 
 
 @pytest.mark.parametrize("strength", [0.3, 1, 1.8])
@@ -32,7 +32,7 @@ def test_thin_cores_on_a_large_canvas_share_one_grid():
 def test_faded_and_dark_tissue_is_found_with_or_without_glass(strength, glass):
     image = (GLASS * (tissue() / GLASS) ** strength).clip(0, 255).astype(np.uint8)
     image = np.pad(image, [(0, 0), (0, glass), (0, 0)], constant_values=GLASS)
-    assert corners(patches_in(image).xy) == cells(range(4), range(3))
+    assert corners(patches_in(image).xy) == positions(range(4), range(3))
 
 
 @pytest.mark.parametrize("pen", PENS)
@@ -43,7 +43,7 @@ def test_no_patch_touches_pen_and_dark_tumour_is_chosen(tmp_path, pen):
     image[stroke] = PENS[pen]
     patches = patches_of(write_aperio(tmp_path / "a.svs", image), selection={"min_patches": 8, "top_fraction": 0.1})
     assert not any(stroke[y : y + 256, x : x + 256].any() for x, y in patches.tissue_xy)
-    assert corners(patches.xy) == cells([10, 11], range(4))
+    assert corners(patches.xy) == positions([10, 11], range(4))
 
 
 def picture(data, name):

@@ -10,7 +10,7 @@ from raygleason.config.schema import Selection, Tiling
 from raygleason.slides.readers.image import ImageSlide
 from raygleason.slides.selection import select, slide_rng
 from raygleason.slides.slide import Level
-from raygleason.slides.tiling import Grid, cell_means
+from raygleason.slides.tiling import Grid, patch_means
 
 quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 counts, seeds = st.integers(1, 15_000), st.integers(0, 2**31 - 1)
@@ -62,7 +62,7 @@ def test_damaged_patches_are_never_selected(count, seed, exhaustive):
     assert (choose(count, seed, damaged=0.95, exhaustive=exhaustive, **TENTH).indices >= 0.95 * count).all()
 
 
-def test_slides_draw_apart():
+def test_slides_get_different_samples():
     assert not np.array_equal(*(choose(42_000, 0, slide_id=name).indices for name in "ab"))
 
 
@@ -79,7 +79,7 @@ def test_the_grid_has_the_wanted_scale_and_fills_the_slide_without_overlap(shape
     grid = Grid.plan(slide, mpp, Tiling(size=size))
     assert grid.base_side * mpp == pytest.approx(size * 0.5, rel=0.0501)
     assert grid.level == 0 or grid.side >= size
-    corners = grid.base_corners(grid.cells(slide))
+    corners = grid.base_corners(grid.positions(slide))
     assert len(np.unique(corners, axis=0)) == len(corners)
     for axis, length in zip(corners.T, shape, strict=True):
         assert (np.abs(np.diff(np.unique(axis)) - grid.base_side) < 1).all()
@@ -90,8 +90,8 @@ def test_the_grid_has_the_wanted_scale_and_fills_the_slide_without_overlap(shape
 @given(st.integers(1, 12), seeds)
 def test_cell_means_are_the_means_of_the_cells(side, seed):
     mask = np.random.default_rng(seed).random((3 * side, 4 * side)) < 0.5
-    cells = np.array([(column, row) for row in range(3) for column in range(4)])
-    assert np.allclose(cell_means(mask, cells, side), mask.reshape(3, side, 4, side).mean(axis=(1, 3)).ravel())
+    positions = np.array([(column, row) for row in range(3) for column in range(4)])
+    assert np.allclose(patch_means(mask, positions, side), mask.reshape(3, side, 4, side).mean(axis=(1, 3)).ravel())
 
 
 @pytest.mark.parametrize(("noise", "most_scored"), [(0.1, 2500), (0.7, 8000), (100, 10_500)])

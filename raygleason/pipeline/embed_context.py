@@ -23,8 +23,8 @@ WRITER_THREADS = 4
 
 
 @dataclass(frozen=True)
-class SlideTask:
-    """`name` holds a key on the file and on the settings, so stale output is never mistaken for this task's."""
+class SlideInput:
+    """`name` holds a key on the file and on the settings, so stale output is never mistaken for this slide's."""
 
     file: SlideFile
     name: str
@@ -41,10 +41,10 @@ class SlideResult:
 
 
 @dataclass(frozen=True)
-class SlideJob:
+class EmbedContext:
     """`for_finetuning` keeps every patch as a JPEG of high quality, and draws no pictures."""
 
-    tasks: dict[str, SlideTask]
+    inputs: dict[str, SlideInput]
     folder: RunFolder
     config: Config
     for_finetuning: bool = False
@@ -54,19 +54,19 @@ class SlideJob:
         cv2.setNumThreads(1)  # each stage has threads of its own
         with contextlib.ExitStack() as stack:
             with watchdog(self.config.slides.stall_seconds):
-                slide = stack.enter_context(open_slide(self.tasks[slide_id].file, self.config.slides.cache_gb))
+                slide = stack.enter_context(open_slide(self.inputs[slide_id].file, self.config.slides.cache_gb))
             yield slide
 
-    def batches(self) -> dict[str, int]:
+    def likely_batches(self) -> dict[str, int]:
         """Each slide's likely count, largest first: a large slide that started last would leave the cluster idle."""
-        files = sorted((task.file for task in self.tasks.values()), key=lambda file: -file.size)
+        files = sorted((source.file for source in self.inputs.values()), key=lambda file: -file.size)
         return {file.slide_id: likely_batches(file.size, self.config) for file in files}
 
     def stream(
         self, chain: Callable[[list[str], EmbeddingPools], Iterator[SlideResult]], session: Session
     ) -> Iterator[SlideResult]:
-        session.require_visible(self.folder.record_file, next(iter(self.tasks.values())).file.location)
-        return session.stream(chain, self.batches(), encodes=not self.for_finetuning)
+        session.require_visible(self.folder.info_file, next(iter(self.inputs.values())).file.location)
+        return session.stream(chain, self.likely_batches(), encodes=not self.for_finetuning)
 
 
 def write_slides(batches: Iterator[PatchBatch], write: Callable[[PatchBatch], dict[str, Any]]) -> Iterator[SlideResult]:
@@ -75,7 +75,7 @@ def write_slides(batches: Iterator[PatchBatch], write: Callable[[PatchBatch], di
     def finish(slide: PatchBatch) -> SlideResult:
         if slide.error:
             return SlideResult(slide.slide_id, slide.status, slide.error)
-        if not len(slide.cells):
+        if not len(slide.positions):
             return SlideResult(slide.slide_id, "failed", ALL_DAMAGED)
         return SlideResult(slide.slide_id, metadata=write(slide))
 
