@@ -16,7 +16,7 @@ from raygleason.config.loading import load_config
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.graph import Graph
-from raygleason.models.network import GraphNetwork
+from raygleason.models.graph.network import GraphNetwork
 from raygleason.models.trainer import Trainer
 
 GRAPHS, NODES, FEATURES, CLUSTERS = 20, 1000, 32, 200

@@ -1,9 +1,10 @@
 # Every setting, at its default. Another config needs only the keys that it changes.
 seed: 0                      # patch sampling, folds and weights
-task: gs7                    # gs7, low-high or isup
+task: gs7                    # gs7, low-high, isup or cancer
 slides:
   mpp: null                  # µm per pixel for slides with no believable scale (--mpp)
   frozen_sections: false     # use TCGA's TS, BS and MS slides
+  scene: null                # which scene of a file that has several, from 0
   stall_seconds: 300         # a decoder that makes no progress for this long has hung
   cache_gb: 20               # the largest remote slide that a reader may copy to its disk
 labels:                      # column names, where they are not recognised by meaning
@@ -15,15 +16,20 @@ labels:                      # column names, where they are not recognised by me
   secondary: null
   isup: null
   mpp: null
+  fold: null                 # your own folds
+  split: null                # train and test rows, for a fixed test set
   sheet: null                # the sheet of an xlsx file
+  ids_per_site: false        # each site numbers its own patients
+  codes: {}                  # what a table's own codes mean, as in {0: benign, 1: 3, 2: 4, 3: 5}
 tiling:
-  mpp: 0.5                   # µm per pixel of a patch
+  mpp: 1.0                   # µm per pixel of a patch
   size: 256                  # pixels a side
-  min_tissue: 0.7            # the share of a patch that must be tissue
+  min_tissue: 0.25           # the share of a patch that must be tissue
+  pad: true                  # also take patches that reach past the image's edge, filled with white
 selection:
-  top_fraction: 0.25         # patches are drawn from this top share by blue ratio
+  top_fraction: 1.0          # patches are drawn from this top share by blue ratio; 1 is all the tissue
   min_patches: 256           # the share grows to hold this many, where the slide has them
-  max_patches: 1000          # from each slide; null is no cap
+  max_patches: null          # from each slide; null is no cap
   exhaustive: false          # score every tissue patch in full, not a random sample
   score_shrink: 8            # score a sample shrunk 1, 2, 4 or 8 times
 colour:
@@ -35,6 +41,7 @@ encoder:
   weights: null              # a local file or folder, in place of the download
   revision: null             # a Hugging Face revision; a run records the one it used
   options: {}                # arguments for timm.create_model
+  layer: 3                   # the stage of resnet18, resnet34 or resnet50 that is pooled; 4 is the last
   precision: auto            # bfloat16 where the hardware has it, or fp32
 finetune:
   epochs: 0                  # 0 is off
@@ -46,11 +53,17 @@ finetune:
 graph:
   standardise: true          # give each feature unit variance before PCA
   components: 64             # 0 is no PCA
-  edges: knn                 # threshold (the paper's), knn, spatial or none
+  edges: auto                # spatial or none; for model.kind=graph, also knn or threshold (the paper's)
+  # The rest of this section is for model.kind=graph.
   metric: mahalanobis        # or euclidean
   threshold: 0.4             # times the slide's mean pair distance
   neighbours: 3              # for knn and spatial
+patterns:
+  width: 16                  # hidden units; 0 is a linear model
+  neighbour_weight: 0.75     # the weight of a patch's neighbourhood against its own
+  penalty: 0.04              # L2, divided by the square root of the number of slides
 model:
+  kind: patterns             # or graph, the paper's, which the rest of this section is for
   layers: 3
   width: 64
   diffpool: true
@@ -61,12 +74,13 @@ model:
   dropout: 0.3
   skip_weight: 0.5           # the share of the score that comes from pooled features
 train:
-  epochs: 30
+  epochs: 30                 # patterns takes more if that would be under 100 steps
+  all_grades: true           # learn from slides outside the task's classes too
+  members: 5                 # networks in each fold, each with an inner split of its own
+  # The rest of this section is for model.kind=graph.
   batch_size: 20
   learning_rate: 0.001
   weight_decay: 0.0
-  all_grades: true           # learn from slides outside the task's classes too
-  members: 5                 # networks in each fold, each with an inner split of its own
   stopping: last             # or best: the epoch with the lowest loss on the inner split
 cv:
   folds: 10
@@ -74,7 +88,7 @@ cv:
   group_by: patient          # or site
   bootstrap: 2000            # resamples for the intervals
   baselines: true
-  paper_protocol: false      # also report each fold's best epoch on its test slides
+  paper_protocol: false      # also report each fold's best epoch on its test slides (model.kind=graph)
 cluster:
   cpus: null                 # use at most this many; an autoscaling cluster is asked for them
   gpus: null                 # the same; 0 keeps off the GPUs

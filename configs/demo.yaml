@@ -1,5 +1,3 @@
 # The default recipe with fewer folds, for the demo's few generated slides.
 cv:
   folds: 4
-train:
-  members: 3

@@ -2,12 +2,16 @@
 task: gs7
 tiling:
   mpp: 0.25
+  min_tissue: 0.7
+  pad: false
 selection:
   top_fraction: 0.1
   min_patches: 1
   max_patches: 1000
   exhaustive: true
   score_shrink: 1
+encoder:
+  layer: 4
 finetune:
   epochs: 20
 graph:
@@ -16,6 +20,7 @@ graph:
   edges: threshold
   metric: mahalanobis
 model:
+  kind: graph
   max_clusters: 2000
   balance_clusters: false
   size_invariant: false

@@ -9,7 +9,7 @@ import pandas as pd
 from raygleason.cohort.grade import Grade
 from raygleason.runs.manifest import SlideRecord
 
-# Patches of 64 px at 2 µm/px cover what the default's do, at a sixteenth of the cost.
+# Patches of 64 px at 2 µm/px cost a sixteenth of the default's.
 QUICK = {
     "tiling.mpp": 2.0,
     "tiling.size": 64,

@@ -67,7 +67,7 @@ def test_every_real_file_is_usable_or_named_with_its_cause(data):
         "CropBreastSlide": ("failed", "--mpp"),
         "TCGA-CR-7395-01A-01-TS1": ("failed", "--mpp"),
         "ZT80_38_A_1_1": ("failed", "--mpp"),
-        "multiframe_camelyon_challenge_image": ("failed", "29 µm/px, too coarse for the 0.5"),
+        "multiframe_camelyon_challenge_image": ("failed", "29 µm/px, too coarse for the 1"),
         "test3-DAPI-2-(387)": ("failed", "fluorescence"),
     }
     assert_outcomes(checked(data / "slides", overrides={"slides.frozen_sections": True}), expected)

@@ -39,7 +39,7 @@ def _run_trainer(jobs: list[ray.ObjectRef], pool: TrainingPool, memory: int, sto
     # TorchTrainer would open a process group on every interface, and folds share no gradient.
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    scaling = ScalingConfig(
+    scaling = ScalingConfig(  # type: ignore[call-arg]
         num_workers=pool.size,
         use_gpu=bool(pool.gpus),
         resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus, "memory": memory},

@@ -19,13 +19,18 @@ class Task:
     only_patterns: tuple[tuple[int, int], ...] = ()
     """If any are given, only these Gleason scores are scored."""
     caveat: tuple[str, str] | None = None
-    """A statement and its explanation, shown wherever the task's grades are."""
+    """A statement and its explanation, shown with the grades of a model that knows only this task."""
 
     def label(self, grade: Grade) -> int:
         """The index of the grade's class, or -1 if it is not scored."""
         if self.only_patterns and grade.patterns not in self.only_patterns:
             return -1
         return self.class_of_group.get(grade.group, -1)
+
+    @property
+    def scope(self) -> str:
+        """What its classes have in common, as in "graded benign, not 7"."""
+        return "7" if self.only_patterns else "cancer"
 
     @property
     def probability_columns(self) -> list[str]:
@@ -68,6 +73,13 @@ TASKS = {
             classes=tuple("012345"),
             class_of_group={group: group for group in range(6)},
             sides=("group 2 or below", "group 3 or above"),
+        ),
+        Task(
+            "cancer",
+            "Benign against cancer",
+            classes=("benign", "cancer"),
+            class_of_group={0: 0, None: 1, **dict.fromkeys(range(1, 6), 1)},
+            sides=("benign", "cancer"),
         ),
     )
 }

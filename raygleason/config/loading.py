@@ -9,8 +9,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from raygleason.config.formats import graph_only, with_format_1_defaults
 from raygleason.config.options import FLAGS, Options, Overrides
 from raygleason.config.schema import Config
+from raygleason.messages.console import say
 from raygleason.messages.errors import InputError
 from raygleason.storage.location import Location, PathLike
 
@@ -37,7 +39,14 @@ def resolve_config(options: Options, default: Config | str = "default") -> Confi
 
 def load_config(source: Config | PathLike | None = None, overrides: Overrides = None) -> Config:
     values = source.model_dump() if isinstance(source, Config) else _read(source or "default")
-    for key, value in parse_overrides(overrides).items():
+    changes = parse_overrides(overrides)
+    if implying := graph_only(changes.items()):
+        if changes.get("model.kind", "graph") != "graph":
+            raise InputError(f"{implying[0]} is a setting of model.kind=graph alone. Leave one of the two out.")
+        if "model.kind" not in changes and dict(_flattened(values)).get("model.kind") != "graph":
+            say(f"{implying[0]} is a setting of model.kind=graph, so that model is used.")
+        changes["model.kind"] = "graph"
+    for key, value in changes.items():
         *sections, last = key.split(".")
         place = values
         for section in sections:
@@ -59,7 +68,11 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         key, found, text = (part.strip() for part in item.partition("="))
         if not found:
             raise InputError(f"--set takes KEY=VALUE, as in train.epochs=50, not {item!r}.")
-        is_text = key.startswith("labels.") or key in ("encoder.name", "encoder.weights", "encoder.revision")
+        is_text = (key.startswith("labels.") and key not in ("labels.ids_per_site", "labels.codes")) or key in (
+            "encoder.name",
+            "encoder.weights",
+            "encoder.revision",
+        )
         parsed[key] = text if is_text and text != "null" else _parse(text, f"--set {key}")
     return parsed
 
@@ -69,8 +82,7 @@ def dump_config(config: Config) -> str:
 
 
 def setting_keys(values: Mapping[str, Any] | None = None) -> Iterator[str]:
-    for key, value in (Config().model_dump() if values is None else values).items():
-        yield from (f"{key}.{inner}" for inner in setting_keys(value)) if value and isinstance(value, dict) else [key]
+    return (key for key, _ in _flattened(Config().model_dump() if values is None else values))
 
 
 def _read(source: PathLike) -> dict[str, Any]:
@@ -80,7 +92,16 @@ def _read(source: PathLike) -> dict[str, Any]:
     values = _parse(file.read(), str(file)) or {}
     if not isinstance(values, dict):
         raise InputError(f"{file} must hold settings as YAML, as a run's config.yaml does.")
+    given = dict(_flattened(values))
+    if "model.kind" not in given and graph_only(given.items()):
+        return with_format_1_defaults({"model": {}} | values)
     return values
+
+
+def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        is_section = value and isinstance(value, dict)
+        yield from ((f"{key}.{inner}", each) for inner, each in _flattened(value)) if is_section else [(key, value)]
 
 
 def _parse(text: str | bytes, origin: str) -> Any:

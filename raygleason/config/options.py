@@ -27,7 +27,7 @@ class Flag:
 class Options(TypedDict, total=False):
     config: Annotated[
         "Config | str | PathLike[str] | None",
-        Flag("--config", "NAME|FILE", "default, demo, paper-gs7, paper-low-high, or YAML."),
+        Flag("--config", "NAME|FILE", "default, demo, graph, paper-gs7, paper-low-high, or YAML."),
     ]
     overrides: Annotated[Overrides, Flag("--set", "KEY=VALUE", "Change one setting. Repeatable.", list[str])]
     task: Annotated[str | None, Flag("--task", "|".join(TASKS), "What to grade. The default is gs7.", setting="task")]

@@ -1,6 +1,7 @@
 """Every setting, with its default and its bounds."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +10,7 @@ from raygleason.cohort.tasks import TASKS
 Count = Annotated[int, Field(ge=1, strict=True)]
 CountOrOff = Annotated[int, Field(ge=0, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
+Code = Annotated[str, Field(coerce_numbers_to_str=True)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
 ShareOrOff = Annotated[float, Field(ge=0, lt=1, strict=True)]
 if TYPE_CHECKING:
@@ -19,8 +21,8 @@ else:
 # Scanners lie between 0.1 and 1 µm/px and overview scans reach 30. A 96 or 300 dpi tag gives 265 or 85.
 BELIEVABLE_MPP = (0.05, 40.0)
 Mpp = Annotated[float, Field(ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1], strict=True)]
-# Edges come from the distances between all pairs of a slide's patches.
-MAX_GRAPH_PATCHES = 10_000
+# The graph model's edges come from the distances between all pairs of a slide's patches.
+USUAL_GRAPH_PATCHES, MAX_GRAPH_PATCHES = 1000, 10_000
 
 
 class Settings(BaseModel):
@@ -32,6 +34,7 @@ class Settings(BaseModel):
 class SlideSettings(Settings):
     mpp: Mpp | None = None
     frozen_sections: bool = False
+    scene: CountOrOff | None = None
     stall_seconds: Positive = 300
     cache_gb: Positive = 20
 
@@ -47,19 +50,28 @@ class LabelColumns(Settings):
     secondary: str | None = None
     isup: str | None = None
     mpp: str | None = None
+    fold: str | None = None
+    split: str | None = None
     sheet: str | None = None
+    ids_per_site: bool = False
+    codes: dict[Code, Code] = {}
 
 
 class Tiling(Settings):
-    mpp: Mpp = 0.5
+    mpp: Mpp = 1.0
     size: Annotated[int, Field(ge=32, le=1024, strict=True)] = 256
-    min_tissue: Share = 0.7
+    min_tissue: Share = 0.25
+    pad: bool = True
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        """Embeddings are keyed by this text, and those of format 1, which had no `pad`, must still be found."""
+        return (item for item in super().__repr_args__() if item != ("pad", False))
 
 
 class Selection(Settings):
-    top_fraction: Share = 0.25
+    top_fraction: Share = 1.0
     min_patches: Count = 256
-    max_patches: Count | None = 1000
+    max_patches: Count | None = None
     exhaustive: bool = False
     score_shrink: Literal[1, 2, 4, 8] = 8
 
@@ -77,6 +89,7 @@ class EncoderSettings(Settings):
     weights: str | None = None
     revision: str | None = None
     options: dict[str, bool | int | float | str] = {}
+    layer: Annotated[int, Field(ge=1, le=4, strict=True)] = 3
     precision: Literal["auto", "fp32"] = "auto"
 
 
@@ -92,13 +105,20 @@ class Finetune(Settings):
 class GraphSettings(Settings):
     standardise: bool = True
     components: CountOrOff = 64
-    edges: Literal["threshold", "knn", "spatial", "none"] = "knn"
+    edges: Literal["auto", "threshold", "knn", "spatial", "none"] = "auto"
     metric: Literal["euclidean", "mahalanobis"] = "mahalanobis"
     threshold: Positive = 0.4
     neighbours: Count = 3
 
 
+class PatternSettings(Settings):
+    width: CountOrOff = 16
+    neighbour_weight: Annotated[float, Field(ge=0, le=1)] = 0.75
+    penalty: Positive = 0.04
+
+
 class ModelSettings(Settings):
+    kind: Literal["patterns", "graph"] = "patterns"
     layers: Count = 3
     width: Count = 64
     diffpool: bool = True
@@ -112,11 +132,11 @@ class ModelSettings(Settings):
 
 class Training(Settings):
     epochs: Count = 30
+    all_grades: bool = True
+    members: Count = 5
     batch_size: Count = 20
     learning_rate: Positive = 1e-3
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
-    all_grades: bool = True
-    members: Count = 5
     stopping: Literal["last", "best"] = "last"
 
 
@@ -149,18 +169,36 @@ class Config(Settings):
     encoder: EncoderSettings = EncoderSettings()
     finetune: Finetune = Finetune()
     graph: GraphSettings = GraphSettings()
+    patterns: PatternSettings = PatternSettings()
     model: ModelSettings = ModelSettings()
     train: Training = Training()
     cv: CrossValidation = CrossValidation()
     cluster: ClusterSettings = ClusterSettings()
 
     @property
-    def max_bag_patches(self) -> int:
-        """How many of a slide's embedded patches the model is given."""
-        return min(self.selection.max_patches or MAX_GRAPH_PATCHES, MAX_GRAPH_PATCHES)
+    def max_bag_patches(self) -> int | None:
+        """How many of a slide's embedded patches the model is given. None is all."""
+        if self.model.kind == "patterns":
+            return self.selection.max_patches
+        return min(self.selection.max_patches or USUAL_GRAPH_PATCHES, MAX_GRAPH_PATCHES)
+
+    @property
+    def trains_on_benign(self) -> bool:
+        """The pattern model finds the tumour better for having seen benign slides, whatever the task."""
+        return TASKS[self.task].uses_benign or (self.model.kind == "patterns" and self.train.all_grades)
+
+    def with_edges(self, has_coordinates: bool) -> "Config":
+        """With `graph.edges=auto` resolved."""
+        auto = "knn" if self.model.kind == "graph" else "spatial" if has_coordinates else "none"
+        graph = self.graph.model_copy(update={"edges": auto}) if self.graph.edges == "auto" else self.graph
+        return self.model_copy(update={"graph": graph})
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.train.members > self.cv.inner_folds:
             raise ValueError("Each of train.members needs an inner fold of its own. Raise cv.inner_folds.")
+        if self.model.kind == "patterns" and (self.graph.edges in ("knn", "threshold") or self.cv.paper_protocol):
+            raise ValueError(
+                "Edges by similarity and cv.paper_protocol are for the paper's model. Set model.kind=graph."
+            )
         return self

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn.functional import interpolate
 
-from raygleason.encoders.weights import BACKBONES, CONFIG, PREPROCESSOR, TUNED, WEIGHT_FILES, Weights
+from raygleason.encoders.weights import BACKBONES, CONFIG, PREPROCESSOR, TUNED, WEIGHT_FILES, Weights, pooled_layer
 from raygleason.messages.errors import InputError
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -44,6 +44,9 @@ class Backbone(nn.Module):
 def load_backbone(weights: Weights) -> Backbone:
     try:
         backbone = _build(weights)
+        if layer := pooled_layer(weights.id.settings):
+            for later in range(layer + 1, 5):
+                backbone.network.set_submodule(f"layer{later}", nn.Identity())
         if TUNED in weights.files:
             backbone.load_state_dict(safetensors.torch.load(weights.files[TUNED].tobytes()))
     except InputError:

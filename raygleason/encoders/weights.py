@@ -38,6 +38,7 @@ class EncoderId(Settings):
     @property
     def label(self) -> str:
         name = Path(self.settings.name).name if Path(self.settings.name).is_absolute() else self.settings.name
+        name += f"-layer{layer}" if (layer := pooled_layer(self.settings)) else ""
         return f"{name}-tuned-{self.tuned_sha256[:8]}" if self.tuned_sha256 else name
 
     @property
@@ -56,6 +57,12 @@ class Weights:
     def with_tuning(self, tuned: bytes) -> "Weights":
         tuned_id = self.id.model_copy(update={"tuned_sha256": hashlib.sha256(tuned).hexdigest()})
         return Weights(tuned_id, self.files | {TUNED: np.frombuffer(tuned, np.uint8)})
+
+
+def pooled_layer(settings: EncoderSettings) -> int | None:
+    """The stage at which a ResNet is cut short, if it is. No other network has one."""
+    is_resnet = settings.name in BACKBONES and settings.name.startswith("resnet")
+    return settings.layer if is_resnet and settings.layer < 4 else None
 
 
 def fetch_weights(settings: EncoderSettings) -> Weights:

@@ -13,12 +13,12 @@ from raygleason.config.schema import Config, Training
 from raygleason.features.bag import DEVIATION, MAXIMUM, MEAN, Bag
 from raygleason.features.summary import FeatureSummary
 from raygleason.graphs.batch import GraphSet
-from raygleason.graphs.graph import build_graph
+from raygleason.graphs.graph import Graph
 from raygleason.graphs.projection import Projection
-from raygleason.models.fitting import TrainingSet
-from raygleason.models.network import AttentionNetwork
+from raygleason.models.attention import AttentionNetwork
 from raygleason.models.ridge import fit_ridge
 from raygleason.models.training import train_network
+from raygleason.models.training_set import TrainingSet
 from raygleason.training.checkpoints import Checkpoint
 
 STATISTICS = [MEAN, DEVIATION, MAXIMUM]
@@ -57,10 +57,10 @@ def _logistic(slides: TrainingSet, tests: np.ndarray, classes: int) -> np.ndarra
 
 
 def _ridge(slides: TrainingSet, tests: np.ndarray, classes: int, config: Config, seed: list[int]) -> np.ndarray:
-    pooled = slides.pooled(STATISTICS)
+    pooled, severities = slides.pooled(STATISTICS), np.array([grade.severity for grade in slides.grades])
 
     def scores(train: np.ndarray | slice, scored: np.ndarray) -> np.ndarray:
-        weights, intercept = fit_ridge(pooled[train], slides.severities[train], RIDGE_ALPHA)
+        weights, intercept = fit_ridge(pooled[train], severities[train], RIDGE_ALPHA)
         return np.tensordot(scored, weights) + intercept
 
     held_out = np.full(len(pooled), np.nan)
@@ -80,9 +80,9 @@ def _attention(
     device: str,
     checkpoint: Checkpoint,
 ) -> np.ndarray:
-    """On the graph model's own node features, stopped early on one inner split."""
-    no_edges = config.graph.model_copy(update={"edges": "none"})
-    graphs = GraphSet([build_graph(read(each), projection, no_edges) for each in (*slides.summaries, *tests)], device)
+    """On the model's own node features, stopped early on one inner split."""
+    nodes = (projection.nodes(read(each).features) for each in (*slides.summaries, *tests))
+    graphs = GraphSet(list(map(Graph.without_edges, nodes)), device)
     split = slides.inner_splits(config.cv.inner_folds, seed)[0]
     settings = Training(epochs=min(ATTENTION_EPOCHS, config.train.epochs), stopping="best", weight_decay=0.01)
     levels = np.concatenate([slides.labels, np.zeros(len(tests))])

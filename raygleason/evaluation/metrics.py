@@ -12,10 +12,13 @@ def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
     return (probabilities.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1)
 
 
-def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """A value for each row of weights, NaN where the metric is undefined."""
+def weighted_metrics(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, predicted: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """A value for each row of weights, NaN where the metric is undefined. `predicted` is by default the median."""
+    predicted = predicted_classes(probabilities) if predicted is None else predicted
     classes = probabilities.shape[1]
-    cells = np.eye(classes**2)[labels * classes + predicted_classes(probabilities)]
+    cells = np.eye(classes**2)[labels * classes + predicted]
     confusion = (weights @ cells).reshape(-1, classes, classes)
     actual, called, total = confusion.sum(axis=2), confusion.sum(axis=1), weights.sum(axis=1)
     hits = confusion.diagonal(axis1=1, axis2=2)
@@ -36,16 +39,23 @@ def weighted_metrics(labels: np.ndarray, probabilities: np.ndarray, weights: np.
     return metrics
 
 
-def point_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
-    metrics = weighted_metrics(labels, probabilities, np.ones((1, len(labels))))
+def point_metrics(
+    labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray | None = None
+) -> dict[str, float | None]:
+    metrics = weighted_metrics(labels, probabilities, np.ones((1, len(labels))), predicted)
     return {name: float(value[0]) if np.isfinite(value[0]) else None for name, value in metrics.items()}
 
 
 def resampled_metrics(
-    labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray, count: int, seed: int
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    seed: int,
+    predicted: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
     """The same groups and seed give the same resamples, so two models' values pair up."""
-    parts = [weighted_metrics(labels, probabilities, weights) for weights in _resamples(groups, count, seed)]
+    parts = [weighted_metrics(labels, probabilities, weights, predicted) for weights in _resamples(groups, count, seed)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

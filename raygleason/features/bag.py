@@ -23,6 +23,16 @@ class Bag:
     def __len__(self) -> int:
         return len(self.features)
 
+    @property
+    def side(self) -> float:
+        """`size` or, since CLAM's files do not give it, the usual distance to the nearest patch."""
+        if self.size or self.xy is None:
+            return self.size or 1.0
+        from scipy.spatial import KDTree  # slow to import, and our own embeddings give their size
+
+        corners = np.unique(self.xy, axis=0)
+        return float(np.median(KDTree(corners).query(corners, 2)[0][:, 1])) if len(corners) > 1 else 256.0
+
     def pooled(self) -> np.ndarray:
         """A row for each of the five statistics above, over the patches."""
         ordered = np.sort(np.ascontiguousarray(self.features.T))

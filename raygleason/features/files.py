@@ -65,6 +65,8 @@ class FeatureFile:
             raise SlideError("It holds NaN or infinite values. Extract it again, in full precision.")
         if bag.xy is not None and len(bag.xy) != len(features):
             raise SlideError(f"It has {len(features)} patches but {len(bag.xy)} coordinates. Extract it again.")
+        if bag.xy is not None and not np.isfinite(bag.xy).all():
+            raise SlideError("Its coordinates hold NaN or infinite values. Extract it again.")
         return replace(bag, features=features)
 
 

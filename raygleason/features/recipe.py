@@ -1,7 +1,10 @@
 """Everything that shaped a set of embeddings."""
 
-from pydantic import Field
+from typing import Any
 
+from pydantic import Field, model_validator
+
+from raygleason.config.formats import with_format_1_defaults
 from raygleason.config.schema import Colour, Config, Selection, Settings, Tiling
 from raygleason.encoders.weights import EncoderId
 
@@ -47,3 +50,10 @@ class Provenance(Settings):
     finetune_patients: FinetunePatients = Field(
         FinetunePatients(), validation_alias="tutors", serialization_alias="tutors"
     )  # its name in saved files
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        if isinstance(values["config"], dict) and "kind" not in values["config"]["model"]:
+            return values | {name: with_format_1_defaults(values[name]) for name in ("config", "recipe")}
+        return values

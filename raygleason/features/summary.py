@@ -23,7 +23,7 @@ SAMPLE_VALUES = 2**25
 class Sampling:
     """A bag has at most `max_patches`, and the cohort's `slides` share one sample of bounded size."""
 
-    max_patches: int
+    max_patches: int | None
     seed: int
     slides: int
 

@@ -22,6 +22,13 @@ class Batch:
     adjacency: SymmetricMatrix
     edge_counts: torch.Tensor
 
+    @classmethod
+    def of_single_nodes(cls, nodes: torch.Tensor, weight: float) -> "Batch":
+        """A graph for each node, in which it counts `weight` times."""
+        rows, ones = torch.arange(len(nodes)), torch.ones(len(nodes))
+        identity, empty = (SymmetricMatrix(rows, rows, values) for values in (ones, 0 * ones))
+        return cls(nodes[:, None], weight * ones[:, None], identity, empty, 0 * ones)
+
 
 class GraphSet:
     def __init__(self, graphs: Sequence[Graph], device: torch.device | str = "cpu") -> None:

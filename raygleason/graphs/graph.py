@@ -33,6 +33,11 @@ class Graph:
         adjacency = SymmetricMatrix(row_lengths.cumsum(0) - row_lengths, index[1], weights)
         return cls(adjacency @ x, row_lengths, index[1].to(torch.int16), weights, index[0] != index[1])
 
+    @classmethod
+    def without_edges(cls, nodes: np.ndarray) -> "Graph":
+        ones = torch.ones(len(nodes), dtype=torch.long)
+        return cls(torch.from_numpy(nodes), ones, torch.arange(len(nodes), dtype=torch.int32), ones.float(), ones == 0)
+
     def __len__(self) -> int:
         return len(self.row_lengths)
 
@@ -47,6 +52,6 @@ def build_graph(bag: Bag, projection: Projection, settings: GraphSettings) -> Gr
         case "spatial":
             assert bag.xy is not None, "features without coordinates are refused before training"
             joined = nearest_edges(bag.xy, settings.neighbours)
-        case "none":
-            joined = np.zeros((len(bag), len(bag)), dtype=bool)
+        case _:
+            return Graph.without_edges(nodes)
     return Graph.from_matrix(nodes, joined)

@@ -99,7 +99,7 @@ def find_columns(table: Table, named: LabelColumns) -> dict[str, int]:
 
 
 def _named(named: LabelColumns) -> dict[str, str]:
-    return named.model_dump(exclude={"sheet"}, exclude_none=True)
+    return named.model_dump(exclude={"sheet", "ids_per_site", "codes"}, exclude_none=True)
 
 
 def _places_of(name: str, header: list[str]) -> list[int]:

@@ -1,4 +1,6 @@
-"""The out-of-distribution check: whether a new slide is like the training slides."""
+"""The out-of-distribution checks: whether a new slide, or a whole batch, is like the training slides."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +11,10 @@ from raygleason.features.bag import floored
 FEWEST_PATCHES = 10
 # A slide is unusual when it lies this many times further out than the training slides' 99th percentile.
 UNUSUAL_FACTOR = 1.5
+# For the pattern model, it is this many deviations above the mean of held-out slides' log distances.
+OUTLIER_DEVIATIONS = 2.5
+SHRINKAGE = 0.1
+MAX_BATCH_SHIFT, MIN_BATCH_PATIENTS = 0.25, 5
 
 
 class TrainingDistribution(Settings):
@@ -30,11 +36,58 @@ class TrainingDistribution(Settings):
             median_patches=np.median(patches),
         )
 
-    def flags(self, mean: np.ndarray, patches: int) -> list[str]:
+    def is_outlier(self, mean: np.ndarray) -> bool:
         distance = _distance(mean, np.array(self.centre), np.array(self.deviation))
-        is_unusual = bool(distance > UNUSUAL_FACTOR * self.usual_distance)
-        is_small = patches < max(min(FEWEST_PATCHES, self.median_patches / 2), self.median_patches / 10)
-        return ["unlike the training slides"] * is_unusual + ["very little tissue"] * is_small
+        return bool(distance > UNUSUAL_FACTOR * self.usual_distance)
+
+    def is_small(self, patches: int) -> bool:
+        return patches < max(min(FEWEST_PATCHES, self.median_patches / 2), self.median_patches / 10)
+
+
+@dataclass(frozen=True)
+class SlideWhitening:
+    """The pattern model's check: a shrunk Mahalanobis distance of a slide's mean node, scaled on held-out slides."""
+
+    centre: np.ndarray
+    matrix: np.ndarray
+    limit: np.ndarray
+
+    @classmethod
+    def fit(cls, means: np.ndarray, folds: np.ndarray) -> "SlideWhitening":
+        logs = np.empty(len(means))
+        for fold in np.unique(folds):
+            centre, matrix = _whitening(means[folds != fold])
+            logs[folds == fold] = np.log(np.square((means[folds == fold] - centre) @ matrix).sum(axis=1) + 1e-12)
+        centre, matrix = _whitening(means)
+        return cls(centre, matrix / np.exp(logs.mean() / 2), np.exp([OUTLIER_DEVIATIONS * logs.std()]))
+
+    @property
+    def outlier_limit(self) -> float:
+        return float(self.limit[0])
+
+    def offset(self, mean: np.ndarray) -> np.ndarray:
+        return (mean - self.centre) @ self.matrix
+
+
+def batch_shift(offsets: np.ndarray, patients: np.ndarray, limit: float) -> float:
+    """The squared length of the offset that these patients share, where a usual slide's own is 1.
+
+    It is the mean inner product between different patients, so it is near 0 for a usual batch of any size.
+    """
+    counts = np.bincount(patient := np.unique(patients, return_inverse=True)[1])
+    if len(counts) < MIN_BATCH_PATIENTS:
+        return 0.0
+    # One wild slide must not speak for the batch.
+    offsets = offsets / np.sqrt(np.maximum(np.square(offsets).sum(axis=1, keepdims=True) / limit, 1))
+    means = np.zeros((len(counts), offsets.shape[1]))
+    np.add.at(means, patient, offsets / counts[patient, None])
+    return float(np.square(means.sum(axis=0)).sum() - np.square(means).sum()) / (len(means) * (len(means) - 1))
+
+
+def _whitening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centred = rows - rows.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
+    return rows.mean(axis=0), axes / np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-12)
 
 
 def _distance(means: np.ndarray, centre: np.ndarray, deviation: np.ndarray) -> np.ndarray:

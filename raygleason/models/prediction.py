@@ -1,23 +1,20 @@
 """What a model makes of one slide."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class SlidePrediction:
-    """`evidence` is, for each patch, the log-odds of the higher grade that a slide made of such patches would get."""
-
     probabilities: np.ndarray
-    evidence: np.ndarray
-    clusters: np.ndarray | None
-    degrees: np.ndarray
-
-
-def averaged(predictions: Sequence[SlidePrediction]) -> SlidePrediction:
-    """An ensemble's view. Models number their clusters differently, so the first one's are kept."""
-    probabilities = np.mean([each.probabilities for each in predictions], axis=0)
-    evidence = np.mean([each.evidence for each in predictions], axis=0)
-    return replace(predictions[0], probabilities=probabilities, evidence=evidence)
+    """Of the task's classes."""
+    patches: dict[str, np.ndarray]
+    """The columns of the evidence table. `evidence` is the log-odds of the higher grade for a slide of such patches."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The model's own further columns of the predictions table."""
+    offset: np.ndarray | None = None
+    """From the training slides' centre, scaled so that a usual new slide's has length 1."""
+    outlier_limit: float = np.inf
+    """The squared length of `offset` past which the slide is unlike the training slides."""

@@ -15,7 +15,7 @@ from raygleason.cluster.worker import Worker
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.schema import Config
 from raygleason.evaluation.metrics import point_metrics
-from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.evaluation.summary import outside_task, summarise, with_grades
 from raygleason.features.bag import MEAN, Bag
 from raygleason.features.files import FeatureFile
 from raygleason.features.recipe import FinetunePatients
@@ -24,6 +24,7 @@ from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard
 from raygleason.models.distribution import TrainingDistribution
+from raygleason.models.training_set import TrainingSet
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.reporting.explanations import explain
@@ -34,7 +35,7 @@ from raygleason.storage.layout import JobFiles, SlidePictures
 from raygleason.storage.location import Location, digest
 
 # Raise this when a change to the code changes what a fold gives.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 WORKER_BASE_BYTES = 1e9
 BYTES_PER_NODE_FEATURE, BYTES_PER_NODE = 10, 200
 
@@ -44,10 +45,10 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
     folder, config = runs[0]
     plan, summaries = _plan(features, runs, session)
     experiments = [Experiment.of(*run, plan, features, summaries, folder.summaries_file) for run in runs]
-    for experiment in experiments:
+    for experiment, (_, given) in zip(experiments, runs, strict=True):
         if experiment.folder.info().get("experiment") != experiment.key:
             experiment.folder.archive_results()
-        experiment.folder.set_config(experiment.config)
+        experiment.folder.set_config(given)
 
     jobs = [job for experiment in experiments for job in experiment.jobs]
     if not all(job.is_done() for job in jobs):
@@ -61,7 +62,8 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
     for experiment in experiments:
         _save_model(experiment, features, summaries, encoder)
         _save_results(experiment, features)
-        experiment.folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width)
+        edges = experiment.config.graph.edges
+        experiment.folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width, edges=edges)
         write_report(experiment.folder)
 
 
@@ -78,44 +80,52 @@ class FoldJob:
     def run(self, worker: Worker) -> None:
         # The driver makes these jobs, and has no use for torch.
         from raygleason.evaluation.baselines import baselines
-        from raygleason.models.fitting import TrainingSet, fit_fold
+        from raygleason.graphs.projection import Projection
+        from raygleason.models.kinds import KINDS
         from raygleason.training.checkpoints import Checkpoint
 
         started, experiment, files = time.time(), self.experiment, self.files
-        config, plan, read = experiment.config, experiment.plan, experiment.read
-        by_id = read_summaries(experiment.summaries_file, with_samples=True)
-        summaries = [by_id[slide_id] for slide_id in plan["slide_id"]]
-        columns = (plan[column].to_numpy() for column in ("group", "label", "rank", "severity"))
-        training = TrainingSet(summaries, *columns)[(plan["fold"] != self.fold).to_numpy()]
-        tests = [summaries[row] for row in self.tested]
+        config, read, kind = experiment.config, experiment.read, KINDS[experiment.config.model.kind]
         checkpoint, seed = Checkpoint(files.checkpoints, config.cluster.checkpoint_seconds), [config.seed, self.fold]
+        others, tests = self._split()
+        training = others if config.train.all_grades else others[others.labels >= 0]
+        monitored = tests if config.cv.paper_protocol else []
 
-        # PCA, a graph for each slide, GCN + DiffPool, and calibration
-        monitored = [read(summary) for summary in tests] if config.cv.paper_protocol else []
-        fit = fit_fold(training, read, config, seed, worker.device, checkpoint, monitored)
+        projection = Projection.fit(training.sampled_patches(), config.graph)  # PCA
+        graphs = [kind.build_graph(read(each), projection, config.graph) for each in (*training.summaries, *monitored)]
+        fit = kind.fit(training, graphs, projection, config, seed, worker.device, checkpoint)  # GCN + DiffPool
+        del graphs
 
-        probabilities, evidence = [], []
+        predictions, evidence = [], []
         for summary in tests:
             slide_id, bag = summary.slide_id, read(summary)
-            prediction, target = fit.model.predict(bag), experiment.folder.explanations(slide_id, experiment.key)
+            prediction = kind.predict([fit.model], bag, TASKS[config.task])
+            target = experiment.folder.explanations(slide_id, experiment.key)
             evidence.append(explain(slide_id, bag, prediction, experiment.pictures.get(slide_id), target))
-            probabilities.append(prediction.probabilities.tolist())
+            predictions.append(prediction)
 
-        others = {}
-        if config.cv.baselines:
-            shared = config, seed, worker.device, checkpoint / "attention"
-            others = baselines(training, tests, read, fit.model.projection, *shared)
+        shared = config, seed, worker.device, checkpoint / "attention"
+        simpler = baselines(others, tests, read, projection, *shared) if config.cv.baselines else {}
         files.model.write(fit.model.to_bytes())
         files.evidence.write(pd.concat(evidence).to_parquet(index=False))
         result = {
-            "probabilities": probabilities,
-            "baselines": {name: values.tolist() for name, values in others.items()},
-            "losses": np.nan_to_num(np.mean([member.losses for member in fit.members], axis=0)).tolist(),
+            "probabilities": [each.probabilities.tolist() for each in predictions],
+            "columns": [each.columns for each in predictions],
+            "groups": sorted(getattr(fit.model, "groups", ())),
+            "baselines": {name: values.tolist() for name, values in simpler.items()},
+            "losses": np.nan_to_num(fit.losses).tolist(),
             "paper_protocol": self._best_epoch(fit.monitored_classes) if monitored else None,
-            "log": {"epochs": [member.epoch for member in fit.members], "worker": worker.name},
+            "log": {"epochs": fit.epochs, "worker": worker.name, "started": started, "finished": time.time()},
         }
-        files.result.write_json(result | {"started": started, "finished": time.time()})
+        files.result.write_json(result)
         files.checkpoints.remove()
+
+    def _split(self) -> tuple[TrainingSet, list[FeatureSummary]]:
+        """The slides of the other folds' patients, and this fold's test slides."""
+        plan, by_id = self.experiment.plan, read_summaries(self.experiment.summaries_file, with_samples=True)
+        summaries = [by_id[slide_id] for slide_id in plan["slide_id"]]
+        everyone = TrainingSet(summaries, *(plan[column].to_numpy() for column in ("group", "label", "grade")))
+        return everyone[(plan["fold"] != self.fold).to_numpy()], [summaries[row] for row in self.tested]
 
     def _best_epoch(self, classes_by_epoch: np.ndarray) -> dict[str, float]:
         """The paper's figures: the best that any epoch did on the test fold."""
@@ -166,7 +176,9 @@ class Experiment:
         summaries: list[FeatureSummary],
         summaries_file: Location,
     ) -> "Experiment":
-        settings = config.task, config.seed, config.max_bag_patches, config.graph, config.model, config.train
+        config = config.with_edges(all(summary.has_coordinates for summary in summaries))
+        model = config.graph, config.patterns, config.model, config.train
+        settings = config.task, config.seed, config.max_bag_patches, model
         cv, contents = config.cv.model_dump(exclude={"bootstrap"}), [summary.content for summary in summaries]
         key = digest(TRAINING_VERSION, settings, cv, plan.to_csv(), contents)
         return cls(folder, config, plan, key, features.files, features.pictures(), summaries_file)
@@ -195,7 +207,9 @@ def _plan(
     common_encoder(list(summaries.values()))
     unplaced = [slide_id for slide_id, summary in summaries.items() if not summary.has_coordinates]
     if unplaced and any(each.graph.edges == "spatial" for _, each in runs):
-        raise InputError(f"Spatial edges need coordinates, and {some(unplaced)} have none. Use --set graph.edges=knn.")
+        raise InputError(f"Spatial edges need coordinates, and {some(unplaced)} have none. Use --set graph.edges=auto.")
+    if 0 < len(unplaced) < len(summaries) and config.model.kind == "patterns":
+        manifest.note(f"No patch is joined to its neighbours, since some slides have no coordinates: {some(unplaced)}.")
     finetuned = FinetunePatients(slides=[each.slide_id for each in summaries.values() if each.tuned_its_encoder])
     plan = plan_folds(manifest.usable, provenance.finetune_patients if provenance else finetuned, config)
     if len(copies := plan["slide_id"][plan["fingerprint"].duplicated(keep=False)]):
@@ -220,6 +234,7 @@ def _save_model(
         classes=list(TASKS[config.task].classes),
         folds=len(experiment.jobs),
         graph=config.graph,
+        patterns=config.patterns,
         model=config.model,
         recipe=provenance.recipe if provenance else None,
         encoder=encoder,
@@ -228,6 +243,7 @@ def _save_model(
         seed=config.seed,
         distribution=TrainingDistribution.fit(means, sizes),
         fingerprints=sorted(fingerprints),
+        groups=sorted({group for job in experiment.jobs for group in job.files.result.read_json()["groups"]}) or None,
     )
     for number, job in enumerate(experiment.jobs):
         model.fold(number).write(job.files.model.read())
@@ -243,7 +259,12 @@ def _save_results(experiment: Experiment, features: Features) -> None:
     order = np.argsort(rows)
     tested = experiment.plan.iloc[rows[order]].reset_index(drop=True)
     table = tested[["slide_id", "patient_id", "site", "fold"]].assign(label=np.array(task.classes)[tested["label"]])
-    predictions = with_grades(table, np.concatenate([result["probabilities"] for result in results])[order], task)
+    probabilities, columns = (
+        np.concatenate([each[key] for each in results])[order] for key in ("probabilities", "columns")
+    )
+    predictions = with_grades(table, probabilities, task, list(columns))
+    if config.model.kind == "patterns":
+        predictions["flags"] = outside_task(predictions, task)
     baselines = {
         name: np.concatenate([result["baselines"][name] for result in results])[order]
         for name in results[0]["baselines"]
@@ -254,7 +275,7 @@ def _save_results(experiment: Experiment, features: Features) -> None:
     if config.cv.group_by == "site":
         metrics["grouping"] = "site"
     for fold, result in zip(metrics["folds"], results, strict=True):
-        fold |= result["log"] | {"started": result["started"], "finished": result["finished"]}
+        fold |= result["log"]
     degrees = evidence["degree"]
     metrics["graph"] = {"mean_degree": float(degrees.mean()), "isolated_share": float((degrees == 0).mean())}
     if config.cv.paper_protocol:

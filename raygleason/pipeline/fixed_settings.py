@@ -1,5 +1,6 @@
 """Settings that embeddings or a model bring with them, and that a later command may not change."""
 
+from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config, parse_overrides, resolve_config
 from raygleason.config.options import Options, Overrides
 from raygleason.config.schema import ClusterSettings, Config, Finetune
@@ -29,16 +30,30 @@ def training_config(features: PathLike, out: RunFolder, options: Options) -> Con
 
 
 def prediction_config(card: ModelCard, options: Options) -> Config:
-    if (task := options.get("task")) not in (None, card.task):
-        raise InputError(f"The model was trained for the task {card.task}, not {task}. Leave out --task.")
-    settings = resolve_config(options)
-    fixed: dict[str, object] = {"task": card.task, "graph": card.graph, "model": card.model, "finetune": Finetune()}
+    settings, task = resolve_config(options), options.get("task") or card.task
+    task = parse_overrides(options.get("overrides")).get("task", task) if card.groups else task
+    if task != card.task:
+        _require_answerable(card, task)
+    fixed: dict[str, object] = {"task": task, "finetune": Finetune()}
+    fixed |= {"graph": card.graph, "patterns": card.patterns, "model": card.model}
+    fixed["cv"] = settings.cv.model_copy(update={"paper_protocol": False})
     if card.recipe:
         # The weights may lie elsewhere on this machine; their hash is checked.
         moved = {"weights": settings.encoder.weights} if settings.encoder.weights else {}
         encoder = card.recipe.encoder.settings.model_copy(update=moved)
         fixed |= card.recipe.sections | {"seed": card.recipe.seed, "encoder": encoder}
     return _with_fixed(settings, fixed, options.get("overrides"), "by the model. Leave it out")
+
+
+def _require_answerable(card: ModelCard, task: str) -> None:
+    """A pattern model answers any task, so long as it knows grades on both sides of it."""
+    if card.groups is None:
+        raise InputError(f"The model was trained for the task {card.task}, not {task}. Leave out --task.")
+    if len({TASKS[task].class_of_group.get(group) for group in card.groups} - {None}) < 2:
+        known = ", ".join(str(group or "benign") for group in card.groups)
+        raise InputError(
+            f"The model knows only the grade groups {known}, which cannot answer {task}. Leave out --task."
+        )
 
 
 def require_no_other_embeddings(out: RunFolder, source: RunFolder | None) -> None:

@@ -9,7 +9,6 @@ from pyarrow.fs import FileInfo
 
 from raygleason.cluster.isolation import isolated_map
 from raygleason.cluster.session import Session
-from raygleason.cohort.tasks import TASKS
 from raygleason.config.schema import Config
 from raygleason.features.files import FOREIGN_READERS, FeatureFile, find_features
 from raygleason.features.recipe import FinetunePatients, Provenance
@@ -77,7 +76,7 @@ class Features:
         return {each.slide_id: self.run.pictures(each.name) for each in records if self.run and each.name}
 
     def summarise(
-        self, max_patches: int, seed: int, session: Session | None = None, cache: Location | None = None
+        self, max_patches: int | None, seed: int, session: Session | None = None, cache: Location | None = None
     ) -> dict[str, FeatureSummary]:
         """A summary of each usable slide's file. One that cannot be read fails here, and the others go on.
 
@@ -163,11 +162,7 @@ def inspect_features(source: PathLike, labels: PathLike | None, config: Config) 
         features = Features(Manifest.of(files), files)
     features.manifest.identify(labels, config)
     for record in features.manifest.records.values():
-        if (
-            record.grade
-            and record.reason in (NO_LABEL, BENIGN)
-            and (record.grade.group or TASKS[config.task].uses_benign)
-        ):
+        if record.grade and record.reason in (NO_LABEL, BENIGN) and (record.grade.group or config.trains_on_benign):
             record.reason = "It was not embedded, since the first run had no use for it. Run embed, then train again."
     return features
 

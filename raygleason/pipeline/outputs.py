@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from raygleason.cohort.tasks import Task
-from raygleason.evaluation.summary import by_patient
+from raygleason.evaluation.patients import by_patient
 from raygleason.pipeline.inputs import Features
 from raygleason.runs.folder import RunFolder
 from raygleason.storage.layout import SlidePictures

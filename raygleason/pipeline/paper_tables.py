@@ -55,7 +55,12 @@ def grader_table(
     with contextlib.ExitStack() as stack:
         runs = []
         for row in rows:
-            changes = {"graph.metric": row.metric, "model.diffpool": row.diffpool, "cv.paper_protocol": True}
+            changes: dict[str, Any] = {
+                "model.kind": "graph",
+                "graph.metric": row.metric,
+                "model.diffpool": row.diffpool,
+                "cv.paper_protocol": True,
+            }
             changes["cv.baselines"] = config.cv.baselines and row == rows[-1]
             folder = RunFolder(root / row.name.lower().replace(" + ", "-"))
             runs.append((stack.enter_context(folder.open_for_writing("training")), load_config(config, changes)))
@@ -99,7 +104,11 @@ def backbone_table(
     jobs, notes = {}, {}
     for name in PUBLISHED_BACKBONES:
         try:
-            weights = fetch_weights(config.encoder if name == config.encoder.name else EncoderSettings(name=name))
+            weights = fetch_weights(
+                config.encoder
+                if name == config.encoder.name
+                else EncoderSettings(name=name, layer=config.encoder.layer)
+            )
             jobs[name] = FinetuneJob(folder, config, weights, train, tests, probe=True)
         except WeightsUnavailable as error:
             notes[name] = "weights could not be downloaded"

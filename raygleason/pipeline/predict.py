@@ -1,22 +1,24 @@
 """The predict step: new slides' features and a saved model in; grades, flags and pictures out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from raygleason.cluster.session import Session
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.folds import linked_groups
+from raygleason.cohort.tasks import TASKS, Task
 from raygleason.config.schema import Config
-from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.evaluation.summary import outside_task, summarise, with_grades
 from raygleason.features.files import FeatureFile
 from raygleason.features.summary import FeatureSummary
 from raygleason.messages.console import progress, say, some
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard
-from raygleason.models.prediction import averaged
+from raygleason.models.distribution import MAX_BATCH_SHIFT, batch_shift
+from raygleason.models.prediction import SlidePrediction
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.reporting.explanations import explain
@@ -28,38 +30,52 @@ from raygleason.storage.location import digest
 
 # Fewer slides than this are graded here sooner than Ray's workers would start.
 MAX_SLIDES_WITHOUT_RAY = 200
+SHIFTED = "batch unlike the training slides"
 
 
 @dataclass(frozen=True)
 class GradedSlide:
+    """`prediction` has lost its patches to `evidence`."""
+
     slide_id: str
-    probabilities: np.ndarray
+    prediction: SlidePrediction
     flags: list[str]
     evidence: pd.DataFrame
 
 
 def grade_slides(
-    card: ModelCard, folds: list[bytes], folder: RunFolder, slides: Sequence[tuple[FeatureFile, SlidePictures | None]]
+    card: ModelCard,
+    folds: list[bytes],
+    task: Task,
+    folder: RunFolder,
+    slides: Sequence[tuple[FeatureFile, SlidePictures | None]],
 ) -> Iterator[GradedSlide]:
     """Each slide's mean over the fold models. This runs on a worker or, for a few slides, on the driver."""
-    from raygleason.models.fold_model import FoldModel  # a driver that has workers has no use for torch
+    from raygleason.models.kinds import KINDS  # a driver that has workers has no use for torch
 
-    models = [FoldModel.from_bytes(fold, card.graph, card.model) for fold in folds]
+    kind = KINDS[card.model.kind]
+    models = [kind.from_bytes(fold, card) for fold in folds]
     for file, pictures in slides:
         bag, _ = file.read(card.max_patches, card.seed)
-        prediction = averaged([model.predict(bag) for model in models])
+        prediction = kind.predict(models, bag, task)
         evidence = explain(file.slide_id, bag, prediction, pictures, folder.explanations(file.slide_id))
-        flags = card.distribution.flags(bag.features.mean(axis=0), len(bag))
-        yield GradedSlide(file.slide_id, prediction.probabilities, flags, evidence)
+        if prediction.offset is None:
+            is_outlier = card.distribution.is_outlier(bag.features.mean(axis=0))
+        else:
+            is_outlier = bool(np.square(prediction.offset).sum() > prediction.outlier_limit)
+        flags = ["unlike the training slides"] * is_outlier + ["very little tissue"] * card.distribution.is_small(
+            len(bag)
+        )
+        yield GradedSlide(file.slide_id, replace(prediction, patches={}), flags, evidence)
 
 
 def predict_grades(
     features: Features, card: ModelCard, model: ModelFiles, folder: RunFolder, config: Config, session: Session
 ) -> None:
-    manifest, task = features.manifest, TASKS[card.task]
+    manifest, task = features.manifest, TASKS[config.task]
     manifest.require_usable()
     _require_compatible(features, features.summarise(card.max_patches, card.seed, session), card)
-    if task.caveat:
+    if task.caveat and card.model.kind == "graph":
         say(" ".join(task.caveat))
     records, folds = manifest.usable, [model.fold(number).read() for number in range(card.folds)]
     key = digest(card, folds[0], [(r.slide_id, r.fingerprints, r.patient_id, r.site, r.grade) for r in records])
@@ -68,7 +84,7 @@ def predict_grades(
     folder.set_config(config)
 
     folder.all_explanations().remove()
-    grade, pictures, graded = partial(grade_slides, card, folds, folder), features.pictures(), {}
+    grade, pictures, graded = partial(grade_slides, card, folds, task, folder), features.pictures(), {}
     slides = [(features.files[record.slide_id], pictures.get(record.slide_id)) for record in records]
     uses_ray = len(slides) > MAX_SLIDES_WITHOUT_RAY
     if uses_ray:
@@ -79,21 +95,29 @@ def predict_grades(
             show(len(graded))
     _save_results([graded[record.slide_id] for record in records], features, card, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
+    folder.update(edges=card.graph.edges, groups=card.groups)
     write_report(folder)
 
 
 def _save_results(
     results: list[GradedSlide], features: Features, card: ModelCard, folder: RunFolder, config: Config
 ) -> None:
-    manifest, records, task = features.manifest, features.manifest.usable, TASKS[card.task]
+    manifest, records, task = features.manifest, features.manifest.usable, TASKS[config.task]
     labels = [task.label(record.grade) if record.grade else -1 for record in records]
     table = pd.DataFrame(
         [(each.slide_id, each.patient_id, each.site) for each in records], columns=["slide_id", "patient_id", "site"]
     )
     table["fold"] = pd.array([None] * len(table), "Int64")
     table["label"] = [task.classes[label] if label >= 0 else None for label in labels]
-    predictions = with_grades(table, np.stack([each.probabilities for each in results]), task)
-    predictions["flags"] = ["; ".join(each.flags) for each in results]
+    found = [each.prediction for each in results]
+    predictions = with_grades(table, np.stack([each.probabilities for each in found]), task, [f.columns for f in found])
+    outside, shifted = outside_task(predictions, task), _in_shifted_batch(predictions, found, manifest)
+    if outside.any():
+        predictions["predicted"] = predictions["predicted"].where(outside == "", predictions["predicted_gleason"])
+    predictions["flags"] = [
+        "; ".join(filter(None, [flag, *each.flags, SHIFTED * is_shifted]))
+        for each, flag, is_shifted in zip(results, outside, shifted.tolist(), strict=True)
+    ]
     predictions["seen_in_training"] = _seen_in_training(manifest, card)
 
     metrics = None
@@ -108,6 +132,25 @@ def _save_results(
     save_grades(folder, features, predictions, evidence, metrics, task)
 
 
+def _in_shifted_batch(table: pd.DataFrame, found: list[SlidePrediction], manifest: Manifest) -> np.ndarray:
+    """Another laboratory's slides can each look usual and yet all lie to one side. Each site is also tried alone."""
+    shifted = np.zeros(len(table), bool)
+    if found[0].offset is None:
+        return shifted
+    offsets, patients = np.array([each.offset for each in found]), linked_groups(table["patient_id"])
+    sites = table.groupby("site").indices
+    batches = {f"The slides of {site}": rows for site, rows in sites.items() if len(rows) < len(table)}
+    batches["These slides"] = np.arange(len(table))
+    for name, rows in batches.items():
+        if batch_shift(offsets[rows], patients[rows], found[0].outlier_limit) > MAX_BATCH_SHIFT:
+            shifted[rows] = True
+            manifest.note(
+                f"{name} are, as a batch, unlike the training slides, as another laboratory's stain or scanner makes "
+                "them. Their grades may all be off in one direction. Check some against a pathologist's, with --labels."
+            )
+    return shifted
+
+
 def _require_compatible(features: Features, summaries: dict[str, FeatureSummary], card: ModelCard) -> None:
     remedy = "Extract them as the training features were" + (", or give the slides." if card.recipe else ".")
     for slide_id, summary in summaries.items():
@@ -120,7 +163,9 @@ def _require_compatible(features: Features, summaries: dict[str, FeatureSummary]
                 f"{slide_id} names the encoder {summary.encoder}; the model takes {card.encoder}. {remedy}"
             )
         if card.graph.edges == "spatial" and not summary.has_coordinates:
-            raise InputError(f"{slide_id} has no coordinates, which the model's spatial edges need. {remedy}")
+            raise InputError(
+                f"{slide_id} has no coordinates, which the model needs to find each patch's neighbours. {remedy}"
+            )
     provenance = features.provenance
     if provenance and card.recipe and provenance.recipe.content != card.recipe.content:
         raise InputError(f"These embeddings differ from the model's in scale, selection, colour or encoder. {remedy}")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from raygleason.reporting.contents import RunContents
 
 
@@ -20,14 +22,31 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
             yield "Some slides have no patient id.", f"They were put into folds one by one, {risk}"
     if run.predictions is None:
         return
-    if run.task.caveat:
+    if run.config.model.kind == "patterns":
+        yield from _of_patterns(run, run.predictions)
+    elif run.task.caveat:
         yield run.task.caveat
     if run.is_prediction:
         total = len(run.predictions)
         if seen := run.predictions["seen_in_training"].sum():
             yield f"Seen in training: {seen:,} of {total:,}.", "No metric counts these slides."
-        if flagged := (run.predictions["flags"] != "").sum():
+        if flagged := run.predictions["flags"].str.contains("(?:^|; )(?:unlike|very little)").sum():
             yield (
                 f"Flagged: {flagged:,} of {total:,}.",
                 "A slide unlike the training slides, or with very little tissue, gets a less reliable grade.",
             )
+
+
+def _of_patterns(run: RunContents, predictions: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    if shifted := predictions["flags"].str.contains("batch unlike").sum():
+        yield (
+            f"{shifted:,} slides are, as a batch, unlike the training slides.",
+            "Another laboratory's stain or scanner can move every grade in one direction.",
+        )
+    if predictions["p_cancer"].isna().all():
+        yield "This model never saw a benign slide.", "It takes all tissue for tumour, and cannot rule cancer out."
+    if outside := predictions["flags"].str.startswith("graded").sum():
+        yield (
+            f"Graded as not {run.task.scope}: {outside:,} of {len(predictions):,}.",
+            f"Their probabilities, and any metric, are of {' against '.join(run.task.classes)} all the same.",
+        )

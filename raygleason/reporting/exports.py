@@ -9,13 +9,17 @@ import pandas as pd
 
 from raygleason.config.schema import Tiling
 from raygleason.features.bag import Bag
-from raygleason.reporting.pictures import evidence_colours
+from raygleason.reporting.pictures import evidence_colours, pattern_colours
 from raygleason.slides.scale import MPP_AT_POWER_1
 
 
 def qupath_geojson(patches: pd.DataFrame) -> bytes:
-    colours = evidence_colours(patches["evidence"].to_numpy()).tolist()
-    rows = patches[["x", "y", "size", "evidence", "cluster"]].to_numpy(float).tolist()
+    colours = (
+        pattern_colours(dict(patches)) if "p_tumour" in patches else evidence_colours(patches["evidence"].to_numpy())
+    )
+    squares = patches[["x", "y", "size"]].to_numpy(float).tolist()
+    measured = patches.filter(regex="^(evidence|cluster|p_.*)$").astype(float).dropna(axis=1)
+    measured = measured.drop(columns="cluster") if (measured["cluster"] < 0).any() else measured
     features = [
         {
             "type": "Feature",
@@ -26,10 +30,12 @@ def qupath_geojson(patches: pd.DataFrame) -> bytes:
             "properties": {
                 "objectType": "tile",
                 "color": colour,
-                "measurements": {"evidence": evidence} | ({"cluster": cluster} if cluster >= 0 else {}),
+                "measurements": measurements,
             },
         }
-        for (x, y, size, evidence, cluster), colour in zip(rows, colours, strict=True)
+        for (x, y, size), colour, measurements in zip(
+            squares, colours.tolist(), measured.to_dict("records"), strict=True
+        )
     ]
     return json.dumps({"type": "FeatureCollection", "features": features}).encode()
 

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_curve
 
 from raygleason.cohort.tasks import Task
 from raygleason.evaluation.metrics import point_metrics
+from raygleason.evaluation.summary import predicted_labels
 
 BLUE, ORANGE, GREY = "#1f5a96", "#d55e00", "#9aa3ad"
 CLASS_COLOURS = ("#222222", "#56b4e9", "#009e73", "#e69f00", BLUE, "#cc79a7")
@@ -43,7 +44,7 @@ class SavedFigure:
 
 
 def draw_figures(scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task) -> list[SavedFigure]:
-    labels, called = (scored[column].map(task.classes.index).to_numpy(int) for column in ("label", "predicted"))
+    labels, called = scored["label"].map(task.classes.index).to_numpy(int), predicted_labels(scored, task)
     probabilities = scored[task.probability_columns].to_numpy()
     with matplotlib.style.context(["default", STYLE]):
         figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 else []

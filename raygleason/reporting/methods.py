@@ -23,8 +23,8 @@ def _features(run: RunContents) -> Iterator[str]:
     source = (f" of width {width:,}" if width else "") + (f" from the encoder {encoder}" if encoder else "")
     if not run.info.get("embedded"):
         yield f"Patch features{source} were imported from files."
-        if not run.is_prediction:
-            yield f"At most {config.selection.max_patches:,} of a slide's patches were used."
+        if not run.is_prediction and config.max_bag_patches:
+            yield f"At most {config.max_bag_patches:,} of a slide's patches were used."
     elif run.is_prediction and run.info.get("embeddings_in"):
         yield f"Patch features{source} were taken from an earlier run's embeddings."
     else:
@@ -47,7 +47,8 @@ def _patches(config: Config) -> Iterator[str]:
         f"Slides were cut into patches of {tiling.size} × {tiling.size} pixels at {tiling.mpp:g} µm per pixel, keeping "
         f"those at least {tiling.min_tissue * 100:g}% tissue and free of ink."
     )
-    drawn = f"Up to {selection.max_patches:,} a slide were drawn at random"
+    cap = selection.max_patches
+    drawn = f"Up to {cap:,} a slide were drawn at random" if cap else "All were taken"
     if selection.top_fraction == 1:
         yield f"{drawn}."
     else:
@@ -60,12 +61,15 @@ def _patches(config: Config) -> Iterator[str]:
 
 
 def _model(run: RunContents) -> Iterator[str]:
-    graph, model = run.config.graph, run.config.model
+    graph, model = run.config.with_edges(run.info.get("edges") == "spatial").graph, run.config.model
     steps = ["standardised"] * graph.standardise
     if 0 < graph.components < run.info.get("width", graph.components + 1):
         steps.append(f"reduced to {counted(graph.components, 'principal component')}")
     if steps:
         yield f"Features were {' and '.join(steps)}, by a fit on training patches alone."
+    if model.kind == "patterns":
+        yield from _patterns(run, has_neighbours=graph.edges == "spatial")
+        return
     yield f"Each slide became a graph of its patches, {_edges(graph)}."
     yield from _network(model)
     if run.is_prediction:
@@ -73,6 +77,23 @@ def _model(run: RunContents) -> Iterator[str]:
         yield f"Probabilities are the mean over the saved model's {f'{folds} ' if folds else ''}calibrated fold models."
     else:
         yield from _training(run)
+
+
+def _patterns(run: RunContents, has_neighbours: bool) -> Iterator[str]:
+    config = run.config
+    seen = "each patch and the patches around it" if has_neighbours else "each patch alone"
+    yield f"From {seen}, a network gave the probability of tumour, and of Gleason patterns 3, 4 and 5 given tumour."
+    yield (
+        "The tumour's share of the tissue is the mean of the first. Each pattern's share of the tumour is its mean "
+        "probability, weighted by that of tumour. The probability of cancer comes from the tumour map alone, and the "
+        "Gleason score from the patterns' shares alone."
+    )
+    if run.is_prediction:
+        yield f"The map is the mean over the saved model's {counted(run.info['model_folds'], 'fold model')}."
+    else:
+        grades = "slides of every grade" if config.train.all_grades else "slides of the task's classes alone"
+        yield f"Each fold's {counted(config.train.members, 'network')} learned from the labels of {grades}."
+        yield "Probabilities were calibrated on training slides held out in inner splits."
 
 
 def _edges(graph: GraphSettings) -> str:
@@ -127,8 +148,10 @@ def _evaluation(run: RunContents) -> Iterator[str]:
     if metrics["baselines"]:
         yield "The baselines share the folds, and each AUC lead is paired over the same resamples."
     if len(run.task.classes) > 2:
-        yield "The predicted group is the median of the probabilities. Kappa has quadratic weights."
+        given = ", given cancer, unless benign is likelier than cancer" * (run.config.model.kind == "patterns")
+        yield f"The predicted group is the median of the probabilities{given}. Kappa has quadratic weights."
         yield "AUC is the mean of each group's against the rest."
     yield "F1 is the mean over classes."
     if metrics["by_patient"]:
-        yield "A patient's probabilities are the mean of his slides', and his label is the highest of theirs."
+        pooled = "those of his worst slide" if "edges" in run.info else "the mean of his slides'"  # as in format 1
+        yield f"A patient's probabilities are {pooled}, and his label is the highest of his slides'."

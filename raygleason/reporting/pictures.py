@@ -1,11 +1,14 @@
 """Each slide's pictures, drawn over an overview of the scan itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 import simplejpeg
 
+from raygleason.cohort.scores import PATTERNS
 from raygleason.slides.patches import SlideMask, estimated_blue_ratios
 from raygleason.slides.tiling import Grid
 from raygleason.slides.tissue import Masks
@@ -16,6 +19,9 @@ CLOSE_UPS = 4
 EVIDENCE_RANGE = 6.0
 PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
 LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
+# Patterns 3, 4 and 5, from Okabe and Ito's colours, each darker than the last
+PATTERN_COLOURS = np.array([(240, 200, 0), (213, 94, 0), (90, 30, 130)], np.uint8)
+BENIGN_COLOUR = (150, 205, 235)
 # Okabe and Ito's, which colour-blind readers can tell apart.
 CLUSTER_COLOURS = np.array(
     [
@@ -103,6 +109,13 @@ def evidence_colours(evidence: np.ndarray) -> np.ndarray:
     return np.column_stack(channels).astype(np.uint8)
 
 
+def pattern_colours(patches: Mapping[str, Any]) -> np.ndarray:
+    """Each patch's likeliest pattern, fading to benign as its probability of tumour falls from 0.7 to 0.3."""
+    likeliest = np.column_stack([patches[f"p_pattern_{pattern}"] for pattern in PATTERNS]).argmax(axis=1)
+    strength = np.interp(np.nan_to_num(patches["p_tumour"], nan=1), [0.3, 0.7], [0, 1])[:, None]
+    return (strength * PATTERN_COLOURS[likeliest] + (1 - strength) * BENIGN_COLOUR).astype(np.uint8)
+
+
 def cluster_colours(clusters: np.ndarray) -> np.ndarray:
     """By size, largest first. Clusters past the last colour are grey."""
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
@@ -116,12 +129,27 @@ def extreme_rows(evidence: np.ndarray) -> list[np.ndarray]:
     return [order[:CLOSE_UPS], order[::-1][:CLOSE_UPS]]
 
 
-def patch_sheet(rows: list[list[np.ndarray]], evidence: list[np.ndarray]) -> np.ndarray:
-    """Each patch is framed in its colour on the evidence map."""
+def pattern_rows(patches: Mapping[str, Any]) -> list[np.ndarray]:
+    """For each cluster that the slide has, from pattern 5 down to benign, the patches that most surely belong to it."""
+    p_tumour = np.nan_to_num(patches["p_tumour"], nan=1)
+    sureness = {pattern: p_tumour * patches[f"p_pattern_{pattern}"] for pattern in PATTERNS[::-1]} | {0: 1 - p_tumour}
+    members = {cluster: np.flatnonzero(patches["cluster"] == cluster) for cluster in sureness}
+    return [
+        rows[np.argsort(-sureness[each][rows], kind="stable")[:CLOSE_UPS]]
+        for each, rows in members.items()
+        if len(rows)
+    ]
 
-    def framed(patch: np.ndarray, colour: list[int]) -> np.ndarray:
-        inner = cv2.copyMakeBorder(patch, *[6] * 4, cv2.BORDER_CONSTANT, value=colour)  # type: ignore[call-overload]
+
+def patch_sheet(rows: list[list[np.ndarray]], colours: list[np.ndarray]) -> np.ndarray:
+    """Each patch is framed in its colour on the map. Short rows are filled with white."""
+
+    def framed(patch: np.ndarray, colour: np.ndarray) -> np.ndarray:
+        inner = cv2.copyMakeBorder(patch, *[6] * 4, cv2.BORDER_CONSTANT, value=colour.tolist())  # type: ignore[call-overload]
         return np.pad(inner, ((3, 3), (3, 3), (0, 0)), constant_values=255)
 
-    colours = [evidence_colours(values).tolist() for values in evidence]
-    return np.vstack([np.hstack(list(map(framed, *row))) for row in zip(rows, colours, strict=True)])
+    strips = [np.hstack(list(map(framed, *row))) for row in zip(rows, colours, strict=True)]
+    width = max(strip.shape[1] for strip in strips)
+    return np.vstack(
+        [np.pad(each, ((0, 0), (0, width - each.shape[1]), (0, 0)), constant_values=255) for each in strips]
+    )

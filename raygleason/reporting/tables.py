@@ -14,7 +14,9 @@ HEADINGS = {
     "gleason": "Gleason",
     "label": "Label",
     "predicted": "Predicted",
+    "predicted_gleason": "Model's score",
 }
+SHARES = {"tumour_share": "Tumour", **{f"pattern_{pattern}_share": f"Pattern {pattern}" for pattern in (3, 4, 5)}}
 COUNTS = {"fold": "Fold", "selected_patches": "Patches"}
 SCORE_OF_NAME = {"benign": 0, "GG1": 6, "GG2": 7, "GG3": 7, "7": 7, "GG4": 8, "GG5": 9}
 
@@ -24,7 +26,11 @@ def slide_table(run: RunContents) -> dict[str, Any]:
     table = _joined(run)
     columns: list[dict[str, Any]] = [{"key": key, "title": title} for key, title in HEADINGS.items()]
     classes = run.task.classes[1:] if len(run.task.classes) == 2 else run.task.classes
-    columns += [{"key": f"p_{name}", "title": f"p({name})", "digits": 3} for name in classes]
+    columns += [
+        {"key": f"p_{name}", "title": f"p({name})", "digits": 3} for name in dict.fromkeys([*classes, "cancer"])
+    ]
+    columns += [{"key": key, "title": f"{title} %", "digits": 0} for key, title in SHARES.items()]
+    table = table.assign(**{key: 100 * table[key] for key in SHARES if key in table})
     columns += [{"key": key, "title": title, "digits": 0} for key, title in COUNTS.items()]
     columns += [{"key": "remarks", "title": "Remarks"}]
     columns = [column for column in columns if column["key"] in table and table[column["key"]].notna().any()]
@@ -66,8 +72,12 @@ def _joined(run: RunContents) -> pd.DataFrame:
         if run.metrics:
             words["unscored"] = ((table["status"] == "ok") & table["label"].isna()).map({True: "not scored"})
         words["wrong"] = (known & (table["label"] != table["predicted"])).map({True: "misgraded"})
+        if "flags" in table:
+            words["flags"] = table["flags"]
         if run.is_prediction:
-            words |= {"flags": table["flags"], "seen": table["seen_in_training"].map({True: "seen in training"})}
+            words["seen"] = table["seen_in_training"].map({True: "seen in training"})
+        if "predicted_isup" in table:  # a benign slide has no tumour to share out
+            table.loc[table["predicted_isup"] == 0, [key for key in SHARES if key.startswith("pattern")]] = None
     words["damage"] = (table["damaged_tiles"] > 0).map({True: "damaged tiles"})
     said = pd.DataFrame(words).astype("string").fillna("").itertuples(index=False)
     table["remarks"] = ["; ".join(filter(None, row)) or None for row in said]
@@ -78,7 +88,7 @@ def _joined(run: RunContents) -> pd.DataFrame:
 def _pictures(run: RunContents, name: str, explanations: str) -> dict[str, str]:
     """The relative path of each picture that the slide has, by the picture's name."""
     scan, why = run.folder.pictures(name), SlidePictures(run.folder.root / explanations)
-    files = scan.mask, scan.blue_ratio, why.evidence, why.clusters, why.close_ups
+    files = scan.mask, scan.blue_ratio, why.patterns, why.pattern_close_ups, why.evidence, why.clusters, why.close_ups
     return {file.stem: run.folder.relative(file) for file in files if file in run.pictures}
 
 

@@ -58,8 +58,10 @@ def _slides(slides: pd.DataFrame) -> None:
 
 def _grades(result: GradingResult) -> None:
     predictions = result.predictions
-    if "flags" in predictions:
-        shown = predictions.filter(regex="^(slide_id|label|predicted|flags|p_.*)$").dropna(axis=1, how="all")
+    if "seen_in_training" in predictions:
+        shown = predictions.filter(
+            regex="^(slide_id|label|predicted|predicted_gleason|tumour_share|flags|p_.*)$"
+        ).dropna(axis=1, how="all")
         _table(shown.head(MAX_PREDICTION_ROWS))
         _line(f"All {len(predictions):,} grades: {RunFolder.at(result.out).table('predictions', 'csv')}")
     if metrics := result.metrics:

@@ -23,7 +23,7 @@ from raygleason.storage.location import Location, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 

@@ -111,7 +111,7 @@ class Manifest:
                 record.exclude(
                     "skipped", "It is normal tissue, so the tumour's grade is not its own." if normal else NO_LABEL
                 )
-            elif record.grade.group == 0 and not TASKS[config.task].uses_benign:
+            elif record.grade.group == 0 and not config.trains_on_benign:
                 record.exclude("skipped", BENIGN)
 
     def require_usable(self) -> None:

@@ -19,10 +19,10 @@ def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
     for record in records:
         if grade := record.grade:
             identity = record.slide_id, record.patient_id, record.site, next(iter(record.fingerprints), None)
-            rows.append((*identity, task.label(grade), grade.rank, grade.severity, grade.pure_pattern or 0))
+            rows.append((*identity, task.label(grade), grade, grade.pure_pattern or 0))
     if not rows:
         raise InputError("No usable slide has a grade. Check that the table's ids are the files' names.")
-    columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "rank", "severity", "pattern"]
+    columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "grade", "pattern"]
     table = pd.DataFrame(rows, columns=columns)
     return table.assign(group=linked_groups(table["patient_id"], table["fingerprint"]))
 

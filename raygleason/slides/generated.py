@@ -22,7 +22,7 @@ APERIO_JPEG2000_RGB = 33005
 
 LAYOUT_STEP_PX = 8  # the outline and the regions are smooth, so they are planned on a coarse grid
 TISSUE_SHARE = 0.56  # of the slide
-BENIGN_SHARE = 0.15  # of the tissue
+TUMOUR_SHARE = 0.85  # of the tissue
 PRIMARY_SHARE = 0.7  # of the tumour
 EPITHELIUM_SHARE = 0.52  # of a region of pattern 3 or 4
 LUMEN_SHARE = 0.2  # of that epithelium
@@ -52,14 +52,14 @@ SHADE_RGB = {
 
 
 def draw_slide(
-    primary: int, secondary: int, seed: int, size: tuple[int, int] = DEFAULT_SIZE
+    primary: int, secondary: int, seed: int, size: tuple[int, int] = DEFAULT_SIZE, tumour_share: float = TUMOUR_SHARE
 ) -> tuple[np.ndarray, np.ndarray]:
     """An RGB image at 0.5 µm/px, and a map that holds 3, 4 or 5 where that pattern is and 0 elsewhere."""
     if not {primary, secondary} <= PAINTERS.keys():
         raise ValueError(f"Only patterns 0, 3, 4 and 5 can be drawn, not {primary}+{secondary}.")
     rng = np.random.default_rng(seed)
     palette = _palette(rng)
-    tissue, pattern_map = _layout(rng, size, primary, secondary)
+    tissue, pattern_map = _layout(rng, size, primary, secondary, tumour_share)
     shades = _stroma(rng, size)
     for pattern in sorted({0, primary, secondary}):
         PAINTERS[pattern](rng, shades, tissue & (pattern_map == pattern))
@@ -99,7 +99,11 @@ def write_slide(
 
 
 def write_cohort(
-    folder: Path, slides_per_grade: Mapping[tuple[int, int], int], seed: int, size: tuple[int, int] = DEFAULT_SIZE
+    folder: Path,
+    slides_per_grade: Mapping[tuple[int, int], int],
+    seed: int,
+    size: tuple[int, int] = DEFAULT_SIZE,
+    tumour_shares: Sequence[float] = (TUMOUR_SHARE,),
 ) -> tuple[Path, Path]:
     """Write the slides that are not there yet, and their labels. Returns the slide folder and the label table."""
     slides, labels = folder / "slides", folder / "labels.csv"
@@ -111,7 +115,8 @@ def write_cohort(
         path = slides / f"generated-{seed}-{number:03d}.svs"
         if not path.exists():
             slide_seed = int(np.random.SeedSequence([seed, number]).generate_state(1)[0])
-            write_slide(path, draw_slide(primary, secondary, slide_seed, size)[0])
+            share = tumour_shares[number % len(tumour_shares)]
+            write_slide(path, draw_slide(primary, secondary, slide_seed, size, share)[0])
         return path.stem, f"patient-{seed}-{number:03d}", SITES[number % len(SITES)], f"{primary}+{secondary}"
 
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -151,7 +156,7 @@ def _below(field: np.ndarray, level: float, shape: Sequence[int]) -> np.ndarray:
 
 
 def _layout(
-    rng: np.random.Generator, size: tuple[int, int], primary: int, secondary: int
+    rng: np.random.Generator, size: tuple[int, int], primary: int, secondary: int, tumour_share: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The tissue's outline, and the pattern map: three wavy bands across its long axis."""
     shape = _coarse(size)
@@ -160,7 +165,7 @@ def _layout(
     radius += 0.06 * _field(rng, shape, min(shape) / 3) + 0.012 * _field(rng, shape, min(shape) / 16)
     edge = float(np.quantile(radius, TISSUE_SHARE))
     along = rng.choice([-1, 1]) * (x if size[1] >= size[0] else y) + 0.16 * _field(rng, shape, min(shape) / 2.5)
-    shares = [(1 - BENIGN_SHARE) * PRIMARY_SHARE, 1 - BENIGN_SHARE]
+    shares = [tumour_share * PRIMARY_SHARE, tumour_share]
     primary_end, tumour_end = np.quantile(along[radius < edge], shares)
     tissue = _below(radius, edge, size)
     pattern_map = _below(along, tumour_end, size) * np.uint8(secondary)

@@ -33,9 +33,10 @@ def mask_slide(slide: Slide, grid: Grid, mpp: float, threads: int = 1) -> SlideM
 
 
 def tissue_positions(slide: Slide, grid: Grid, mask: SlideMask, tiling: Tiling) -> np.ndarray:
-    """The (column, row) of each patch that is mostly tissue and free of ink."""
-    positions, side = grid.positions(slide), grid.base_side / mask.overview.downsample
-    positions = positions[patch_means(mask.masks.tissue, positions, side) >= tiling.min_tissue]
+    """The (column, row) of each patch that has enough tissue and is free of ink."""
+    positions, side = grid.positions(slide, tiling.pad), grid.base_side / mask.overview.downsample
+    tissue = patch_means(mask.masks.tissue, positions, side) * grid.share_on_slide(slide, positions)
+    positions = positions[tissue >= tiling.min_tissue]
     # Ink outscores any nucleus, so a patch that so much as touches it would be chosen first.
     positions = positions[patch_means(mask.masks.ink, positions, side) == 0]
     if not len(positions):
@@ -75,7 +76,7 @@ def select_positions(
 
 
 def read_patches(slide: Slide, grid: Grid, positions: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The positions that are not damaged, and their pixels: in the scanner's colours, at the tiling's scale and size."""
+    """The undamaged positions and their pixels: in the scanner's colours, at the tiling's scale and size."""
     pixels, damaged = np.empty((len(positions), grid.size, grid.size, 3), np.uint8), np.zeros(len(positions), bool)
 
     def keep(index: int, region: Region) -> None:
@@ -90,7 +91,7 @@ def estimated_blue_ratios(grid: Grid, overview: Overview, positions: np.ndarray)
 
 
 def _scores(slide: Slide, grid: Grid, positions: np.ndarray, shrink: int, threads: int) -> np.ndarray:
-    """Blue ratios of the patches shrunk `shrink` times, from the cheapest level that allows it."""
+    """Blue ratios of the patches shrunk this much, from the cheapest level that allows it."""
     level = _cheapest_level(slide, grid, shrink)
     scores = _level_scores(slide, grid, level, positions, grid.size // shrink, threads)
     # One coarse tile covers many patches, which may themselves be undamaged.

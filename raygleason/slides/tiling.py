@@ -26,7 +26,7 @@ class Grid:
         downsample = slide.levels[level].downsample
         ratio = tiling.mpp / (mpp * downsample)
         side = tiling.size if abs(1 / ratio - 1) <= SAME_SCALE else round(tiling.size * ratio)
-        if min(slide.levels[level].width, slide.levels[level].height) < side:
+        if min(slide.levels[level].width, slide.levels[level].height) < side * (tiling.min_tissue if tiling.pad else 1):
             base = slide.levels[0]
             raise SlideError(
                 f"At {base.width * mpp:.0f} x {base.height * mpp:.0f} µm it is smaller than one patch of "
@@ -38,11 +38,16 @@ class Grid:
     def base_side(self) -> float:
         return self.side * self.downsample
 
-    def positions(self, slide: Slide) -> np.ndarray:
-        """The (column, row) of every patch that lies wholly on the slide, in rows from the top."""
+    def positions(self, slide: Slide, pad: bool = False) -> np.ndarray:
+        """The (column, row) of every patch on the slide, in rows from the top. With `pad`, some reach past its edge."""
         level = slide.levels[self.level]
-        rows, columns = np.mgrid[: level.height // self.side, : level.width // self.side]
+        extra = self.side - 1 if pad else 0
+        rows, columns = np.mgrid[: (level.height + extra) // self.side, : (level.width + extra) // self.side]
         return np.column_stack([columns.ravel(), rows.ravel()])
+
+    def share_on_slide(self, slide: Slide, positions: np.ndarray) -> np.ndarray:
+        level = slide.levels[self.level]
+        return np.minimum(np.array([level.width, level.height]) / self.side - positions, 1).prod(axis=1)
 
     def base_corners(self, positions: np.ndarray) -> np.ndarray:
         return np.rint(positions * self.base_side).astype(np.int64)

@@ -31,6 +31,8 @@ class SlidePictures:
     blue_ratio = _At("blue-ratio.jpg")
     patches = _At("patches.arrow")
 
+    patterns = _At("patterns.jpg")
+    pattern_close_ups = _At("pattern-patches.jpg")
     evidence = _At("evidence.jpg")
     clusters = _At("clusters.jpg")
     close_ups = _At("telling.jpg")

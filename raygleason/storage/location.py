@@ -106,7 +106,7 @@ class Location:
 
     def open_buffered(self) -> io.BufferedReader:
         """For a parser that reads a header in many small pieces, each of which would be a request."""
-        return io.BufferedReader(self.filesystem.open_input_file(self.path), buffer_size=1 << 16)
+        return _BufferedFile(self.filesystem.open_input_file(self.path), buffer_size=1 << 16)
 
     def read_json(self) -> Any:
         return json.loads(self.read())
@@ -152,6 +152,10 @@ class Location:
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.remove(partial)
+
+
+class _BufferedFile(io.BufferedReader):
+    name = ""  # pydicom expects one, and Arrow's files have none
 
 
 def digest(*parts: object) -> str:

@@ -108,8 +108,7 @@ def test_a_run_on_the_gpu_matches_one_on_the_cpu(cohort, tmp_path, hook):
     """)
     results = []
     for gpus in (1, 0):
-        # Dropout draws differently on a GPU.
-        settings = options(QUICK | {"cluster.gpus": gpus, "cluster.cpus": min(4, os.cpu_count()), "model.dropout": 0.0})
+        settings = options(QUICK | {"cluster.gpus": gpus, "cluster.cpus": min(4, os.cpu_count())})
         done = cli("run", cohort[0], "--labels", cohort[1], "--out", tmp_path / str(gpus), *settings)
         assert done.returncode == 0, done.stderr
         results.append(GradingResult.read(RunFolder.existing(tmp_path / str(gpus))))

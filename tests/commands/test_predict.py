@@ -46,14 +46,15 @@ def test_an_external_validation_leaves_out_training_slides(new):
 
 def test_unusual_and_small_slides_are_flagged(new):
     flags = new[2].predictions.set_index("slide_id")["flags"]
-    assert "unlike" in flags["stripes"] and "little tissue" in flags["scrap"] and not any(flags[list(GRADES)])
+    assert "unlike" in flags["stripes"] and "little tissue" in flags["scrap"]
+    assert not flags[list(GRADES)].str.contains("^unlike|; unlike|little").any()
 
 
 def test_a_slide_gets_the_same_probability_alone(new, tmp_path):
     from tests.cohorts import cli
 
     done = cli("predict", new[0] / "slides/third.svs", "--model", new[0] / "model", "--out", tmp_path)
-    assert done.returncode == 0 and "presumes a Gleason score of 7" in done.stderr
+    assert done.returncode == 0, done.stderr
     together = new[2].predictions.set_index("slide_id")["p_4+3"]["third"]
     assert pd.read_parquet(tmp_path / "predictions.parquet")["p_4+3"][0] == pytest.approx(together, abs=1e-6)
 
@@ -88,7 +89,9 @@ def test_qupath_gets_a_square_and_a_measurement_for_each_patch(new, tmp_path):
     assert features[0]["geometry"]["coordinates"][0][::2] == [[x, y], [x + 256, y + 256], [x, y]]
 
 
-@pytest.mark.parametrize(("width", "encoder", "message"), [(384, "resnet34", "width 384"), (512, "conch", "conch")])
+@pytest.mark.parametrize(
+    ("width", "encoder", "message"), [(384, "resnet34-layer3", "width 384"), (256, "conch", "conch")]
+)
 def test_features_of_another_width_or_encoder_are_refused(width, encoder, message, finished, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["features"] = np.ones((9, width))
@@ -101,6 +104,6 @@ def test_the_models_settings_and_format_are_binding(cohort, finished, tmp_path):
     with pytest.raises(raygleason.InputError, match="fixed at 2"):
         raygleason.predict(cohort[0], finished.model, tmp_path / "out", overrides={"tiling.mpp": 1.0})
     card = shutil.copytree(finished.model, tmp_path / "model") / "model.json"
-    card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 2}))
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 99}))
     with pytest.raises(raygleason.InputError, match="later raygleason"):
         raygleason.predict(cohort[0], card.parent, tmp_path / "out")

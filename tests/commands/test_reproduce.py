@@ -61,7 +61,7 @@ def test_nobody_whom_the_extractor_learned_from_is_ever_scored(graded, tmp_path)
         and not scored["patient_id"].isin(finetuned["patients"]).any()
     )
 
-    later = raygleason.train(out, graded[1], tmp_path / "later", config="default", task="low-high", overrides=QUICK)
+    later = raygleason.train(out, graded[1], tmp_path / "later", config="graph", task="low-high", overrides=QUICK)
     assert list(later.predictions["slide_id"]) == list(scored["slide_id"])
 
     raygleason.export(out, "stamp", tmp_path / "exported")

@@ -110,7 +110,7 @@ def test_a_rerun_opens_only_the_feature_files_that_changed(cohort, finished, tmp
 
 def test_damaged_tiles_are_counted_and_their_patches_left_out(tmp_path):
     overwrite_tile(write_aperio(tmp_path / "a.svs"), 0, 6, "garbage")
-    result = raygleason.embed(tmp_path / "a.svs", tmp_path / "out")
+    result = raygleason.embed(tmp_path / "a.svs", tmp_path / "out", config="graph")
     [slide] = result.slides.itertuples()
     assert (slide.damaged_tiles, slide.selected_patches) == (1, 8) and "Damaged tiles: 1" in slide.reason
     assert result.embeddings().query("x < 512 and y < 512").empty
@@ -142,10 +142,10 @@ def test_too_few_patients_are_refused_before_any_work(cohort, tmp_path):
 
 
 def test_every_real_file_is_embedded_or_named_with_its_cause(data, tmp_path):
-    done = cli("embed", data / "slides", "--out", tmp_path, *options({"selection.max_patches": 8}))
+    done = cli("embed", data / "slides", "--out", tmp_path, *options({"selection.max_patches": 4}))
     slides = pd.read_parquet(tmp_path / "slides.parquet").set_index("slide_id")
     assert done.returncode == 3 and "Traceback" not in done.stderr and "raylet" not in done.stderr
-    assert set(slides.query("selected_patches == 8").index) == {
+    assert set(slides.query("selected_patches == 4").index) == {
         "006f6aa35a78965c92fffd1fbd53a058",
         "CMU-1-Small-Region",
     }

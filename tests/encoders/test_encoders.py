@@ -23,7 +23,7 @@ def patches():
 
 
 def encoder(device="cpu", **settings):
-    return Encoder(fetch_weights(EncoderSettings(**settings)), device, threads=2)
+    return Encoder(fetch_weights(EncoderSettings(**{"layer": 4} | settings)), device, threads=2)
 
 
 def plain(network, patches, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), side=None):
@@ -38,14 +38,15 @@ def lowest_cosine(ours, theirs):
     return torch.cosine_similarity(torch.tensor(ours), theirs).min()
 
 
+@pytest.mark.parametrize("layer", [3, 4])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_tuned_path_agrees_with_plain_fp32(device, patches):
+def test_the_fast_path_agrees_with_plain_fp32(device, layer, patches):
     network = torchvision.models.resnet34()
     network.load_state_dict(
         safetensors.torch.load(fetch_weights(EncoderSettings()).files["model.safetensors"].tobytes())
     )
-    network.fc = torch.nn.Identity()
-    assert lowest_cosine(encoder(device)(patches), plain(network, patches)) > 0.999
+    maps = plain(torch.nn.Sequential(*list(network.children())[: 4 + layer]), patches)
+    assert lowest_cosine(encoder(device, layer=layer)(patches), maps.mean(dim=(2, 3))) > 0.999
 
 
 @pytest.mark.parametrize("name", BACKBONES)

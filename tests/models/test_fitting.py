@@ -1,12 +1,17 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from raygleason.cluster.worker import Worker
+from raygleason.cohort.grade import Grade
+from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config
+from raygleason.features.bag import Bag
 from raygleason.features.recipe import FinetunePatients
-from raygleason.models.fold_model import FoldModel
+from raygleason.models.graph.model import GraphModel
 from raygleason.pipeline.cross_validate import Experiment
 from raygleason.pipeline.inputs import inspect_features
 from raygleason.runs.folder import RunFolder
@@ -28,11 +33,13 @@ def first_fold(source, labels, config, out, tamper=lambda plan: plan):
     return job
 
 
-@pytest.mark.parametrize("name", ["default", "paper-gs7"])
+@pytest.mark.parametrize("name", ["default", "graph", "paper-gs7"])
 def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
-    """PCA, covariance, cluster count, weights, stopping epoch, skip path and calibration are all in these bytes."""
-    source, labels = write_features(tmp_path, {"3+3": 6, "3+4": 12, "4+3": 12, "4+4": 6}, slides_each=2)
-    config = load_config(name, {"train.epochs": 5, "cv.folds": 3, "graph.components": 4, "train.stopping": "best"})
+    """PCA, covariance, clusters, weights, stopping epoch, calibrations and outlier check are all in these bytes."""
+    source, labels = write_features(tmp_path, {"3+3": 6, "3+4": 12, "4+3": 12, "4+4": 6, "0+0": 6}, slides_each=2)
+    config = load_config(name, {"train.epochs": 5, "cv.folds": 3, "graph.components": 4})
+    if name != "default":
+        config = load_config(config, {"train.stopping": "best"})
     clean = first_fold(source, labels, config, tmp_path / "clean")
     plan = clean.experiment.plan
     patients = plan["patient_id"].isin(plan["patient_id"].iloc[clean.tested])
@@ -45,7 +52,7 @@ def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
 
     def flip(plan):
         plan.loc[patients & plan["scored"], "label"] ^= 1
-        plan.loc[patients, ["rank", "severity"]] = 5
+        plan["grade"] = plan["grade"].where(~patients, pd.Series(Grade(5, (5, 5)), plan.index))
         return plan
 
     corrupt(set(plan["slide_id"][patients]) - {untouched})
@@ -60,15 +67,19 @@ def test_no_fitted_step_sees_a_test_patient(name, tmp_path):
 
 
 @pytest.mark.parametrize("diffpool", [True, False])
-def test_a_saved_fold_grades_as_it_did_and_its_evidence_finds_the_patches(diffpool, tmp_path):
+def test_a_saved_graph_model_grades_as_it_did_and_its_evidence_is_what_the_docs_say(diffpool, tmp_path):
     source, labels = write_features(tmp_path, {"3+3": 6, "3+4": 12, "4+3": 12, "4+4": 6})
-    config = load_config(None, {"train.epochs": 20, "cv.folds": 3, "cv.baselines": False, "model.diffpool": diffpool})
+    settings = {"train.epochs": 20, "cv.folds": 3, "cv.baselines": False, "graph.edges": "knn"}
+    config = load_config("graph", settings | {"model.diffpool": diffpool})
     job = first_fold(source, labels, config, tmp_path / "out")
-    model = FoldModel.from_bytes((job.files.model).read(), config.graph, config.model)
+    model = GraphModel.from_bytes(job.files.model.read(), SimpleNamespace(graph=config.graph, model=config.model))
     bag = job.experiment.files[job.experiment.plan["slide_id"][job.tested[0]]].read()[0]
-    assert model.predict(bag).probabilities == pytest.approx(job.files.result.read_json()["probabilities"][0])
+    whole = GraphModel.predict([model], bag, TASKS["gs7"])
+    assert whole.probabilities == pytest.approx(job.files.result.read_json()["probabilities"][0])
 
-    features = bag.features.copy()
-    features[:4, 0] += 12
-    assert set(np.argsort(-model.predict(replace(bag, features=features)).evidence)[:4]) == {0, 1, 2, 3}
-    assert model.predict(replace(bag, features=features[:1])).probabilities.sum() == pytest.approx(1)
+    unconnected = replace(model, graph=config.graph.model_copy(update={"edges": "none"}))
+    for row, evidence in enumerate(whole.patches["evidence"][:5]):
+        low, high = GraphModel.predict([unconnected], Bag(bag.features[[row] * 25]), TASKS["gs7"]).probabilities
+        assert np.log(high / low) == pytest.approx(evidence, abs=1e-3)
+    among_others = GraphModel.predict([model], Bag(np.vstack([bag.features[:5], bag.features + 9])), TASKS["gs7"])
+    assert among_others.patches["evidence"][:5] == pytest.approx(whole.patches["evidence"][:5], abs=1e-4)

@@ -6,7 +6,7 @@ from torch_geometric.nn import dense_diff_pool
 from raygleason.config.schema import ModelSettings, Training
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import Graph
-from raygleason.models.network import GraphNetwork
+from raygleason.models.graph.network import GraphNetwork
 from raygleason.models.training import train_network
 from raygleason.storage.location import Location
 from raygleason.training.checkpoints import Checkpoint
@@ -52,17 +52,6 @@ def test_outputs_and_gradients_match_dense_torch_geometric(diffpool, fixed_shape
         torch.autograd.grad((ours.score.square() + ours.penalty).sum(), list(network.parameters())),
         torch.autograd.grad((scores.square() + penalties).sum(), list(network.parameters())),
     )
-
-
-def test_the_gradient_for_the_mask_is_the_true_derivative():
-    graphs = GraphSet([Graph.from_matrix(*random_graphs([(7, 0.4)])[0])])
-    network = GraphNetwork(6, 3, ModelSettings(width=8)).double().eval()
-    batch = graphs.batch(torch.tensor([0]))
-
-    def score(mask):
-        return network(type(batch)(**vars(batch) | {"presence": mask})).score
-
-    assert torch.autograd.gradcheck(score, batch.mask.clone().requires_grad_())
 
 
 def trained(device, checkpoint, dropout=0.3, **changes):

@@ -43,7 +43,7 @@ def make_run(
     path, names=NAMES, *, kind="training", settings=None, grades=GRADES, patients=True, embedded=True, seen=0, aside=()
 ):
     """A finished folder, written by the product from made-up grades. A slide's patient and site share its name."""
-    folder, config = RunFolder(Location.of(path)), load_config(None, {"cv.bootstrap": 100} | (settings or {}))
+    folder, config = RunFolder(Location.of(path)), load_config("graph", {"cv.bootstrap": 100} | (settings or {}))
     task, rng = TASKS[config.task], np.random.default_rng(0)
     records = [
         SlideRecord(name, format="tiff", selected_patches=5 * number, grade=grades and grades[number % len(grades)])

@@ -10,7 +10,7 @@ import pydicom
 import tifffile
 from PIL import Image
 
-from raygleason.config.schema import Config
+from raygleason.config.loading import load_config
 from raygleason.slides.blue_ratio import blue_ratio
 from raygleason.slides.discovery import find_slides
 from raygleason.slides.generated import draw_slide
@@ -107,6 +107,12 @@ def overwrite_tile(path, level, index, how):
         file.write(bytes(count) if how.endswith("zeros") else np.random.default_rng(0).bytes(count))
 
 
+def sampled_config(**sections):
+    """Patches at 0.5 µm/px selected by blue ratio, which takes every read path, with these sections changed."""
+    changes = {f"{section}.{key}": value for section in sections for key, value in sections[section].items()}
+    return load_config("graph", changes)
+
+
 def opened(path):
     [file] = find_slides(path)
     return open_slide(file)
@@ -114,22 +120,23 @@ def opened(path):
 
 def probed(path, table_mpp=None, **settings):
     [file] = find_slides(path)
-    return probe((file, table_mpp), Config(**settings))
+    return probe((file, table_mpp), sampled_config(**settings))
 
 
 def patches_from(slide, mpp, config, threads=1):
     """What the embed step's first two stages find on an open slide, before colour normalisation."""
     grid = Grid.plan(slide, mpp, config.tiling)
-    tissue = tissue_positions(slide, grid, mask_slide(slide, grid, mpp, threads), config.tiling)
+    mask = mask_slide(slide, grid, mpp, threads)
+    tissue = tissue_positions(slide, grid, mask, config.tiling)
     selected, _ = select_positions(slide, grid, tissue, config.selection, slide_rng(config.seed, "slide"), threads)
     positions, pixels = read_patches(slide, grid, selected, threads)
     places = {"xy": grid.base_corners(positions), "tissue_xy": grid.base_corners(tissue), "side": grid.base_side}
-    return SimpleNamespace(pixels=pixels, blue_ratios=np.array(list(map(blue_ratio, pixels))), **places)
+    return SimpleNamespace(pixels=pixels, blue_ratios=np.array(list(map(blue_ratio, pixels))), **places, **vars(mask))
 
 
 def patches_of(path, mpp=None, **settings):
     with opened(path) as slide:
-        return patches_from(slide, mpp or slide.mpp, Config(**settings))
+        return patches_from(slide, mpp or slide.mpp, sampled_config(**settings))
 
 
 def whole_level(slide, index=0):

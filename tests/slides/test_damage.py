@@ -5,7 +5,6 @@ import pytest
 import tifffile
 from PIL import Image
 
-from raygleason.config.schema import Config
 from raygleason.messages.errors import SlideError
 from raygleason.slides.readers.vendor import OpenSlideSlide
 from raygleason.storage.location import Location
@@ -15,6 +14,7 @@ from tests.slides.files import (
     patches_from,
     patches_of,
     probed,
+    sampled_config,
     shrunk,
     tissue,
     write_aperio,
@@ -36,7 +36,7 @@ def test_a_damaged_tile_costs_only_its_own_patches(tmp_path, codec, how, level, 
     overwrite_tile(path, level, 0 if level else 6, how)
     with opened(path) as ours:
         slide = ours if reader == "tiff" else OpenSlideSlide(str(path))
-        patches = patches_from(slide, 0.5, Config(), threads=2)
+        patches = patches_from(slide, 0.5, sampled_config(), threads=2)
     kept = [row for row, xy in enumerate(undamaged.xy.tolist()) if level or tuple(xy) not in ON_THE_SEVENTH_TILE]
     assert np.array_equal(patches.xy, undamaged.xy[kept])
     assert np.array_equal(patches.pixels, undamaged.pixels[kept])
@@ -48,7 +48,7 @@ def test_damage_on_the_scoring_level_changes_no_choice(tmp_path):
     overwrite_tile(path, 1, 0, "zeros")
     overwrite_tile(path, 1, 1, "zeros")
     with opened(path) as slide:
-        assert len(patches_from(slide, 0.5, Config(selection=selection)).xy) == 6
+        assert len(patches_from(slide, 0.5, sampled_config(selection=selection)).xy) == 6
     assert not slide.damaged_tiles
 
 
@@ -101,7 +101,7 @@ def test_a_locked_file_is_not_called_damaged(tmp_path, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     write_aperio(tmp_path / "a.svs")
-    monkeypatch.setattr(Location, "open", refuse)  # file modes do not bind root
+    monkeypatch.setattr(Location, "open_buffered", refuse)  # file modes do not bind root
     assert "permission to read" in probed(tmp_path).reason
 
 

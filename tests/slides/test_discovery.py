@@ -74,6 +74,6 @@ def test_a_missing_path_is_named(tmp_path):
 
 
 def test_too_many_slides_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("raygleason.listing.MAX_SLIDES", 1)
+    monkeypatch.setattr("raygleason.storage.listing.MAX_SLIDES", 1)
     with pytest.raises(InputError, match="over the limit"):
         find_slides(touch(tmp_path, "a.svs", "b.svs"))

@@ -111,7 +111,7 @@ def test_sixteen_bit_tiffs_are_read(tmp_path, options):
 
 @pytest.mark.parametrize("planar", [False, True])
 def test_one_huge_strip_is_decoded_whole(tmp_path, monkeypatch, planar):
-    monkeypatch.setattr("raygleason.slides.tiff_slide.MAX_TILE_PIXELS", 1000)
+    monkeypatch.setattr("raygleason.slides.readers.tiff.MAX_TILE_PIXELS", 1000)
     image = tissue(300, 410)
     stored = np.moveaxis(image, -1, 0) if planar else image
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", compression="zlib", rowsperstrip=300)

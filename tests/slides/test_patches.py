@@ -4,10 +4,20 @@ import pytest
 import tifffile
 from PIL import Image
 
-from raygleason.config.schema import Config
+from raygleason.config.loading import load_config
 from raygleason.messages.errors import SlideError
 from raygleason.slides.readers.image import ImageSlide
-from tests.slides.files import GLASS, corners, patches_from, patches_of, probed, shrunk, tissue, write_aperio
+from tests.slides.files import (
+    GLASS,
+    corners,
+    patches_from,
+    patches_of,
+    probed,
+    sampled_config,
+    shrunk,
+    tissue,
+    write_aperio,
+)
 
 PENS = {"red": (215, 25, 35), "green": (30, 150, 70), "blue": (30, 50, 170), "black": (15, 15, 15)}
 
@@ -18,7 +28,7 @@ def positions(columns, rows):
 
 def patches_in(image, mpp=0.5, **settings):
     slide = ImageSlide("png", image.shape[1], image.shape[0], lambda: image)
-    return patches_from(slide, mpp, Config(**settings))
+    return patches_from(slide, mpp, sampled_config(**settings))
 
 
 def test_thin_cores_on_a_large_canvas_share_one_grid():
@@ -69,7 +79,7 @@ def test_no_real_patch_is_green_or_blue(data, name):
 
 
 def test_threads_change_nothing():
-    slide, config = ImageSlide("png", 1024, 768, tissue), Config(selection={"min_patches": 2})
+    slide, config = ImageSlide("png", 1024, 768, tissue), sampled_config(selection={"min_patches": 2})
     alone, many = (patches_from(slide, 0.5, config, threads) for threads in (1, 5))
     assert np.array_equal(alone.pixels, many.pixels)
 
@@ -100,3 +110,12 @@ def test_a_speck_of_tissue_is_not_called_blank_from_the_top_of_a_deep_pyramid(tm
         for factor in (1, 16, 1024):
             tiff.write(shrunk(image, factor), tile=(256, 256), compression="jpeg", metadata=None)
     assert probed(tmp_path, slides={"mpp": 0.5}).status == "ok"
+
+
+def test_the_default_takes_all_the_tissue_out_to_the_images_edge():
+    """As on a TMA core's picture, whose side is no whole number of patches."""
+    image = tissue(1400, 1100)
+    slide = ImageSlide("png", image.shape[1], image.shape[0], lambda: image)
+    patches = patches_from(slide, 0.5, load_config())
+    assert corners(patches.xy) == {(x, y) for x in (0, 512) for y in (0, 512, 1024)}
+    assert (patches.pixels[-1, -60:] == 255).all() and patches.pixels[-1, :180].mean() < 220

@@ -24,13 +24,13 @@ def test_the_same_tissue_gives_the_same_patches_at_any_scale(tmp_path, mpp, down
 @pytest.mark.parametrize(("mpp", "side"), [(0.48, 256), (0.52, 256), (0.47, 272), (0.53, 242)])
 def test_only_a_level_within_five_percent_is_used_as_it_is(tmp_path, mpp, side):
     with opened(write_aperio(tmp_path / "a.svs")) as slide:
-        assert Grid.plan(slide, mpp, Tiling()) == Grid(0, side, 1)
+        assert Grid.plan(slide, mpp, Tiling(mpp=0.5)) == Grid(0, side, 1, 256)
 
 
 def test_a_downsample_of_2_0005_serves_a_request_for_2(tmp_path):
     with opened(write_aperio(tmp_path / "a.svs", tissue(4001, 513), downsamples=(1, 2))) as slide:
         assert slide.levels[0].height / slide.levels[1].height == 2.0005
-        assert Grid.plan(slide, 0.25, Tiling()) == Grid(1, 256, 2)
+        assert Grid.plan(slide, 0.25, Tiling(mpp=0.5)) == Grid(1, 256, 2, 256)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,12 @@ def choose(count, seed, damaged=0.0, slide_id="slide", **selection):
     """Each patch's score is its rank, from 0 for the best, negated."""
     ranks = np.random.default_rng(seed).permutation(count)
     scores = np.where(np.arange(count) < damaged * count, np.nan, -ranks)
-    indices = select(count, scores.__getitem__, Selection(**selection), slide_rng(seed, slide_id))
+    indices = select(
+        count,
+        scores.__getitem__,
+        Selection(**{"top_fraction": 0.25, "max_patches": 1000} | selection),
+        slide_rng(seed, slide_id),
+    )
     return SimpleNamespace(indices=indices, ranks=ranks[indices])
 
 
@@ -76,7 +81,7 @@ def test_slides_get_different_samples():
 def test_the_grid_has_the_wanted_scale_and_fills_the_slide_without_overlap(shape, mpp, downsamples, size):
     slide = ImageSlide("png", 1, 1, lambda: None)
     slide.levels = [Level(int(shape[0] / factor), int(shape[1] / factor), factor) for factor in downsamples]
-    grid = Grid.plan(slide, mpp, Tiling(size=size))
+    grid = Grid.plan(slide, mpp, Tiling(mpp=0.5, size=size))
     assert grid.base_side * mpp == pytest.approx(size * 0.5, rel=0.0501)
     assert grid.level == 0 or grid.side >= size
     corners = grid.base_corners(grid.positions(slide))
@@ -104,6 +109,6 @@ def test_a_screen_saves_work_where_it_is_good_and_costs_no_accuracy_where_it_is_
         scored.extend(indices)
         return truth[indices]
 
-    chosen = select(len(truth), score, Selection(top_fraction=0.1), rng, estimate.__getitem__)
+    chosen = select(len(truth), score, Selection(top_fraction=0.1, max_patches=1000), rng, estimate.__getitem__)
     assert len(chosen) == 1000 and len(scored) <= most_scored
     assert (truth[chosen] >= np.quantile(truth, 0.9)).mean() >= 0.95

@@ -39,22 +39,20 @@ class _Pool(torch.autograd.Function):
         log_share = logits.log_softmax(dim=-1)
         share = log_share.exp().mul_(mask[..., None].to(logits.dtype))
         reached = adjacency.times(share)
-        ctx.save_for_backward(nodes, log_share, share, reached, mask)
+        ctx.save_for_backward(nodes, log_share, share, reached)
         entropy = -_row_dots(share, log_share).sum(dim=(1, 2), dtype=mask.dtype)
         products = (share.mT @ other for other in (nodes, reached, share))
         return *(product.to(mask.dtype) for product in products), entropy
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        nodes, log_share, share, reached, mask = ctx.saved_tensors
+        nodes, log_share, share, reached = ctx.saved_tensors
         d_pooled, d_adjacency, d_overlap, d_entropy = (gradient.to(share.dtype) for gradient in gradients)
         d_share = log_share * -d_entropy[:, None, None]
         d_share.baddbmm_(nodes, d_pooled.mT)
         d_share.baddbmm_(reached, d_adjacency + d_adjacency.mT)
         d_share.baddbmm_(share, d_overlap + d_overlap.mT)
-        along = _row_dots(d_share, share)
-        d_mask = along[..., 0] / mask.clamp(min=1e-12) if ctx.needs_input_grad[2] else None
-        return share @ d_pooled, d_share.sub_(along).mul_(share), d_mask, None
+        return share @ d_pooled, d_share.sub_(_row_dots(d_share, share)).mul_(share), None, None
 
 
 def _row_dots(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

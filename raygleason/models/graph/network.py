@@ -1,4 +1,4 @@
-"""The networks that give a slide one score, higher for a higher grade."""
+"""The network that gives a slide one score, higher for a higher grade."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from torch_geometric.nn import DenseGCNConv
 
 from raygleason.config.schema import ModelSettings
 from raygleason.graphs.batch import Batch
-from raygleason.models.diffpool import diff_pool
+from raygleason.models.graph.diffpool import diff_pool
 from raygleason.training.precision import fast_dtype
 
 MANY_CLUSTERS = 64
@@ -64,23 +64,6 @@ class GraphNetwork(nn.Module):
         loops = torch.eye(clusters.shape[1], dtype=torch.bool, device=clusters.device)
         clusters = self.coarse(clusters, adjacency.masked_fill(loops, 1), add_loop=False).relu()
         return Output(self.head(clusters.mean(dim=1))[:, 0], penalty, logits)
-
-
-class AttentionNetwork(nn.Module):
-    """Gated attention MIL (Ilse et al. 2018), a baseline. It is given graphs without edges."""
-
-    def __init__(self, inputs: int, width: int = 128) -> None:
-        super().__init__()
-        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(0.25))
-        self.content, self.gate = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
-        self.attend, self.head = nn.Linear(width // 2, 1), nn.Linear(width, 1)
-
-    def forward(self, batch: Batch) -> Output:
-        nodes = self.embed(batch.propagated)
-        logits = self.attend(self.content(nodes).tanh() * self.gate(nodes).sigmoid())[..., 0]
-        attention = logits.masked_fill(batch.mask == 0, -torch.inf).softmax(dim=1)
-        score = self.head(attention[:, None] @ nodes)[:, 0, 0]
-        return Output(score, torch.zeros_like(score))
 
 
 def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:

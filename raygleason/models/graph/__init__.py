@@ -1,0 +1,1 @@
+"""`model.kind=graph`, the paper's: a graph of similar patches, GCN + DiffPool, and one score for the slide."""
