@@ -10,13 +10,14 @@ excludes:
   - "!/*.yaml"
   - "!/*.yml"
   - "!/configs"
-  - "!/jobs"
-  - "!/raygleason"
-  # A folder that is let in brings all its files, so those with an extension are excluded again.
-  - "/*/**/*.*"
   - "!/configs/*.yaml"
   - "!/configs/*.yml"
+  - "!/jobs"
   - "!/jobs/*.py"
+  - "!/raygleason"
+  # These two let in the package's folders, and no file with an extension.
+  - "!/raygleason/**"
+  - "/raygleason/**/*.*"
   - "!/raygleason/**/*.py"
   - "!/raygleason/py.typed"
   - "!/raygleason/reporting/templates/*"

@@ -31,12 +31,12 @@ def private_ray(cpus: int, gpus: int | None) -> Iterator[None]:
     temporary = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(private_folder(temporary))
+        ray_folder = folder
         if len(os.fsencode(temporary)) > LONGEST_TEMPORARY_PATH:
-            link = stack.enter_context(private_folder("/tmp")) / "ray"
-            link.symlink_to(folder)
-            ray_folder = link.parent
-        else:
-            ray_folder = folder
+            # Ray opens its own folder to everyone, so the link must lead to one inside ours.
+            ray_folder = stack.enter_context(private_folder("/tmp"))
+            (folder / "ray").mkdir()
+            (ray_folder / "ray").symlink_to(folder / "ray")
         # Ray asks three cloud metadata services where it runs, unless it finds this file in its home.
         (folder / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
         settings = {

@@ -150,7 +150,7 @@ def test_under_uv_run_and_a_long_tmpdir_nothing_is_copied_and_all_is_private(coh
         @before("raygleason.pipeline.embed:Tiler.__call__")
         def look(*_):
             temporary = Path(os.environ["TMPDIR"])
-            modes = {oct(path.stat().st_mode & 0o777) for path in temporary.iterdir() if path.is_dir()}
+            modes = {oct(path.stat().st_mode & 0o777) for path in temporary.iterdir() if path.name.startswith("ray")}
             copies = [path.name for path in temporary.rglob("*") if path.suffix in (".svs", ".csv", ".zip")]
             (HERE / "seen").write_text(repr((modes, copies, os.getcwd())))
     """)
@@ -163,5 +163,5 @@ def test_under_uv_run_and_a_long_tmpdir_nothing_is_copied_and_all_is_private(coh
     done = subprocess.run([*uv, *command(*arguments)], cwd=study, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     modes, copies, folder = eval((tmp_path / "seen").read_text())
-    assert "0o700" in modes and (copies, folder) == ([], str(study))
+    assert (modes, copies, folder) == ({"0o700"}, [], str(study))
     assert not [path for path in temporary.rglob("*") if path.is_file() and path.stat().st_size]
