@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.seeds import ABLATIONS, InProcess, parser
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config
-from raygleason.evaluation.metrics import interval, point_metrics, resampled_metrics
+from raygleason.evaluation.metrics import Scored, lead_interval, point_metrics, resampled_metrics
 from raygleason.pipeline.cross_validate import cross_validate
 from raygleason.pipeline.inputs import inspect_features
 from raygleason.runs.folder import RunFolder
@@ -48,13 +48,15 @@ def compare(table: pd.DataFrame) -> pd.DataFrame:
     """Mean AUC over the seeds, and the default's lead with an interval that resamples the same patients for all."""
     aucs, resamples = {}, {}
     for key, rows in table.groupby(["model", "seed"], sort=False):
-        arrays = rows["label"].to_numpy(int), np.column_stack([1 - rows["p"], rows["p"]])
-        aucs[key] = point_metrics(*arrays)["auc"]
-        resamples[key] = resampled_metrics(*arrays, pd.factorize(rows["patient"])[0], 2000, 0)["auc"]
+        scored = Scored.of(rows["label"].to_numpy(int), np.column_stack([1 - rows["p"], rows["p"]]))
+        aucs[key] = point_metrics(scored)["auc"]
+        resamples[key] = resampled_metrics(scored, pd.factorize(rows["patient"])[0], 2000, 0)["auc"]
     result = pd.Series(aucs).groupby(level=0, sort=False).agg(["mean", "std"])
-    means = pd.DataFrame(resamples).T.groupby(level=0).mean()
+    means = {
+        name: np.mean([each for key, each in resamples.items() if key[0] == name], axis=0) for name in result.index
+    }
     result["default's lead"] = result["mean"]["default"] - result["mean"]
-    result[["low", "high"]] = [interval((means.loc["default"] - means.loc[name]).to_numpy()) for name in result.index]
+    result[["low", "high"]] = [lead_interval(means["default"], means[name]) for name in result.index]
     return result.round(3)
 
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from raygleason.config.version import VERSION
 from raygleason.messages.errors import InputError, RaygleasonError
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from raygleason.commands.run import run
     from raygleason.commands.train import train
 
+__version__ = VERSION
 __all__ = [
     "InputError",
     "RaygleasonError",

@@ -29,6 +29,13 @@ MaybeLabels = Annotated[str | None, LABELS]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write, as a path or a URI.")]
 
 
+@app.callback(invoke_without_command=True)
+def show_version(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    if version:
+        print(raygleason.__version__)
+        raise typer.Exit
+
+
 def with_options(*hidden: str) -> Callable[[Callable[..., None]], None]:
     """Add a command whose `**options` are the flags of `config.options`. Those that it has no use for are hidden."""
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -82,3 +83,25 @@ def assert_same_results(ours, theirs, tolerance=0.02):
     assert ((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min() >= 0.999
     pd.testing.assert_frame_equal(ours.predictions[["slide_id", "fold"]], theirs.predictions[["slide_id", "fold"]])
     np.testing.assert_allclose(ours.predictions["p_4+3"], theirs.predictions["p_4+3"], atol=tolerance)
+
+
+def write_cores(folder, counts, seed=0, shift=0.0, patients=None):
+    """Generated .h5 features of cores of 2 x 20 patches, whose tumour is 10 to 80% whatever its grade.
+
+    Gives the folder, the label table, and each core's pattern for each patch.
+    """
+    rng, rows, truth = np.random.default_rng(seed), [], {}
+    (folder / "features").mkdir(parents=True)
+    xy = np.array([(x, y) for y in range(20) for x in range(2)]) * 256
+    for number, grade in enumerate(text for text, count in counts.items() for _ in range(count)):
+        size, patterns = (4, 8, 16, 32)[number % 4], np.zeros(40, int)
+        start = rng.integers(41 - size)
+        patterns[start : start + size] = np.repeat([int(grade[0]), int(grade[2])], [size * 3 // 4, size // 4])
+        features = rng.normal(size=(40, 12)) + 0.2 * rng.normal(size=12) + shift
+        features[:, :3] += 2.5 * (patterns[:, None] >= [3, 4, 5])
+        truth[name := f"core-{seed}-{number}"] = patterns
+        with h5py.File(folder / f"features/{name}.h5", "w") as file:
+            file["features"], file["coords"] = features.astype(np.float32), xy
+        rows.append((name, patients[number] if patients else f"man-{seed}-{number}", grade))
+    pd.DataFrame(rows, columns=["slide_id", "patient_id", "gleason"]).to_csv(folder / "labels.csv", index=False)
+    return folder / "features", folder / "labels.csv", truth

@@ -80,3 +80,15 @@ def running_ray():
     ray.init("local", num_cpus=3, include_dashboard=False, log_to_driver=False)
     yield
     ray.shutdown()
+
+
+@pytest.fixture(scope="module")
+def folds_in_process():
+    """For tests of what a run computes. Where it runs, on real Ray, is tested in commands/ and cluster/."""
+    from benchmarks.seeds import InProcess
+    from raygleason.cluster.session import Session
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("run_jobs", "require_visible"):
+            patch.setattr(Session, name, getattr(InProcess, name))
+        yield

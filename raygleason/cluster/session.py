@@ -120,7 +120,7 @@ class Session(contextlib.ExitStack):
                 from raygleason.cluster.training import run_jobs
 
                 with retries.attempt():
-                    run_jobs(left, pool, storage, lambda: show(steps_done()))
+                    run_jobs(left, pool, storage, lambda: show(steps_done()), self._is_private)
                 if "out of memory" in retries.last_cause:
                     per_gpu = max(1, pool.jobs_at_once // 2)
             show(steps)

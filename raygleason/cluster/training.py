@@ -1,5 +1,6 @@
 """Independent jobs, such as folds, run in parallel by the workers of one Ray Train run."""
 
+import contextlib
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
@@ -20,17 +21,27 @@ from raygleason.messages.errors import RaygleasonError
 from raygleason.storage.location import Location
 
 
-def run_jobs(jobs: Sequence[Job], pool: TrainingPool, storage: Location, each_second: Callable[[], None]) -> None:
+def run_jobs(
+    jobs: Sequence[Job], pool: TrainingPool, storage: Location, each_second: Callable[[], None], is_private: bool
+) -> None:
     """Ray Train's own retries would ask for the same workers again, so a failure comes back to be sized anew."""
     # Ray Train frees a killed run's resources only where a dashboard is up, so we do. The last digits of its memory
     # tell its placement group from anyone else's.
     memory = int(pool.memory) - secrets.randbelow(1_000_000)
-    try:
-        list(supervise(partial(_run_trainer, [ray.put(jobs)], pool, memory, storage), each_second))
-    finally:
-        for group_id, group in placement_group_table().items():
-            if group["state"] != "REMOVED" and any(each.get("memory") == memory for each in group["bundles"].values()):
-                remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group_id)))
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(_remove_placement_groups, memory)
+        try:
+            list(supervise(partial(_run_trainer, [ray.put(jobs)], pool, memory, storage), each_second))
+        except KeyboardInterrupt:
+            if is_private:  # it is about to stop, and a scheduler's SIGTERM may have ended it already
+                cleanup.pop_all()
+            raise
+
+
+def _remove_placement_groups(memory: int) -> None:
+    for group_id, group in placement_group_table().items():
+        if group["state"] != "REMOVED" and any(each.get("memory") == memory for each in group["bundles"].values()):
+            remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group_id)))
 
 
 def _run_trainer(jobs: list[ray.ObjectRef], pool: TrainingPool, memory: int, storage: Location) -> Iterator[None]:

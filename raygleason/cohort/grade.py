@@ -19,8 +19,8 @@ class Grade:
 
     @property
     def severity(self) -> float:
-        """2·primary + secondary, or what is usual for the group where the patterns are unknown."""
-        if self.patterns:
+        """2·primary + secondary, or what is usual for the group. That sum would tie 3+5 with 4+3, and 5+3 with 4+5."""
+        if self.patterns and self.group != 4:
             return 2 * self.patterns[0] + self.patterns[1]
         return {0: 7, None: 10.5, 5: 13.5}.get(self.group, 8 + self.rank)
 

@@ -9,10 +9,10 @@ from raygleason.messages.errors import InputError
 from raygleason.pipeline.inputs import holds_features, inspect_features, inspect_slides, require_trainable
 from raygleason.runs.manifest import Manifest
 from raygleason.runs.results import CheckResult
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import PathLike, Paths
 
 
-def check(slides: PathLike | None = None, labels: PathLike | None = None, **options: Unpack[Options]) -> CheckResult:
+def check(slides: PathLike | None = None, labels: Paths | None = None, **options: Unpack[Options]) -> CheckResult:
     """Say what a run would see, without starting Ray."""
     config = resolve_config(options)
     if slides is None:

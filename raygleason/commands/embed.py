@@ -11,10 +11,10 @@ from raygleason.pipeline.finetune import prepare_extractor
 from raygleason.pipeline.inputs import inspect_slides
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import EmbedResult
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import PathLike, Paths
 
 
-def embed(slides: PathLike, out: PathLike, labels: PathLike | None = None, **options: Unpack[Options]) -> EmbedResult:
+def embed(slides: PathLike, out: PathLike, labels: Paths | None = None, **options: Unpack[Options]) -> EmbedResult:
     """Turn slides into Parquet embeddings. Labels are needed only to tune the extractor, or for an mpp column."""
     config, folder = resolve_config(options), RunFolder.at(out)
     found = inspect_slides(slides, labels, config)
@@ -22,7 +22,7 @@ def embed(slides: PathLike, out: PathLike, labels: PathLike | None = None, **opt
         raise InputError(
             "This config tunes the extractor, which needs grades. Give --labels, or --set finetune.epochs=0."
         )
-    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+    with folder.open_for_writing("training", labels), Session(options.get("address"), config.cluster) as session:
         weights, finetuned_on = prepare_extractor(found, folder, config, session)
         embed_slides(found, weights, finetuned_on, folder, config, session)
         return EmbedResult(found.manifest.table(), folder.root.uri)

@@ -16,11 +16,11 @@ from raygleason.pipeline.predict import predict_grades
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from raygleason.storage.layout import ModelFiles
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import PathLike, Paths
 
 
 def predict(
-    source: PathLike, model: PathLike, out: PathLike, labels: PathLike | None = None, **options: Unpack[Options]
+    source: PathLike, model: PathLike, out: PathLike, labels: Paths | None = None, **options: Unpack[Options]
 ) -> GradingResult:
     """Grade slides or feature files with a saved model. With labels, this is an external validation."""
     run = RunFolder.at(model)
@@ -35,7 +35,7 @@ def predict(
         slides, weights = inspect_slides(source, labels, config), _weights(card.recipe, config, files)
     else:
         raise InputError("The model was trained on another tool's features, so it cannot read slides. Give features.")
-    with folder.open_for_writing("prediction"), Session(options.get("address"), config.cluster) as session:
+    with folder.open_for_writing("prediction", labels), Session(options.get("address"), config.cluster) as session:
         if slides:
             slides.require_usable(folder)
             features = embed_slides(slides, weights, FinetunePatients(), folder, config, session)

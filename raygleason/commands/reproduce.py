@@ -13,7 +13,7 @@ from raygleason.pipeline.inputs import holds_features, inspect_features, inspect
 from raygleason.pipeline.paper_tables import GRADER_ROWS, backbone_table, grader_table
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import TableResult
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import PathLike, Paths
 
 CONFIGS = {"table2": "paper-gs7", "table3": "paper-gs7", "table4": "paper-low-high"}
 
@@ -21,11 +21,11 @@ CONFIGS = {"table2": "paper-gs7", "table3": "paper-gs7", "table4": "paper-low-hi
 def reproduce(
     table: str,
     source: PathLike,
-    labels: PathLike,
+    labels: Paths,
     out: PathLike,
     *,
     test_slides: PathLike | None = None,
-    test_labels: PathLike | None = None,
+    test_labels: Paths | None = None,
     **options: Unpack[Options],
 ) -> TableResult:
     """One of the paper's tables: our honest figure, our figure under its protocol, and the published one.
@@ -51,7 +51,7 @@ def reproduce(
         if table != "table2":
             require_trainable(slides.manifest, config)
 
-    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+    with folder.open_for_writing("training", labels), Session(options.get("address"), config.cluster) as session:
         if slides and table == "table2":
             second = inspect_slides(test_slides, test_labels, config) if test_slides else None
             rows, manifest = backbone_table(slides, second, folder, config, session), slides.manifest

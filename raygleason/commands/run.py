@@ -11,15 +11,15 @@ from raygleason.pipeline.finetune import prepare_extractor
 from raygleason.pipeline.inputs import inspect_slides, require_trainable
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import PathLike, Paths
 
 
-def run(slides: PathLike, labels: PathLike, out: PathLike, **options: Unpack[Options]) -> GradingResult:
+def run(slides: PathLike, labels: Paths, out: PathLike, **options: Unpack[Options]) -> GradingResult:
     """Embed the labelled slides, cross-validate a model on them, and write the report."""
     config, folder = resolve_config(options), RunFolder.at(out)
     found = inspect_slides(slides, labels, config)
     require_trainable(found.manifest, config)
-    with folder.open_for_writing("training"), Session(options.get("address"), config.cluster) as session:
+    with folder.open_for_writing("training", labels), Session(options.get("address"), config.cluster) as session:
         weights, finetuned_on = prepare_extractor(found, folder, config, session)
         features = embed_slides(found, weights, finetuned_on, folder, config, session)
         cross_validate(features, [(folder, folder.config())], session)

@@ -1,4 +1,4 @@
-"""Simpler models on the same folds, each calibrated as ours is."""
+"""Simpler models that get what ours gets: the same slides, an ensemble over the same inner splits, and calibration."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ from raygleason.graphs.projection import Projection
 from raygleason.models.attention import AttentionNetwork
 from raygleason.models.ridge import fit_ridge
 from raygleason.models.training import train_network
-from raygleason.models.training_set import TrainingSet
+from raygleason.models.training_set import Split, TrainingSet
 from raygleason.training.checkpoints import Checkpoint
 
 STATISTICS = [MEAN, DEVIATION, MAXIMUM]
@@ -36,58 +36,46 @@ def baselines(
     device: str,
     checkpoint: Checkpoint,
 ) -> dict[str, np.ndarray]:
-    """Each baseline's class probabilities for the test slides. Only the ridge learns from other grades."""
-    classes = len(TASKS[config.task].classes)
-    own = slides[slides.labels >= 0]
-    pooled = np.stack([summary.pooled[STATISTICS] for summary in tests])
+    """Each baseline's class probabilities for the test slides."""
+    classes, count = len(TASKS[config.task].classes), len(slides.labels)
+    everyone = [*slides.summaries, *tests]
+    pooled = np.stack([summary.pooled[STATISTICS] for summary in everyone])
+    graphs = GraphSet([Graph.without_edges(projection.nodes(read(each).features)) for each in everyone], device)
+    severities, labels = np.array([grade.severity for grade in slides.grades]), slides.nearest_labels
+    levels = np.concatenate([slides.levels(config.train.all_grades), np.zeros(len(tests))])
+
+    # Each of these trains on one inner split, and scores every slide.
+    def logistic(split: Split, member: int) -> np.ndarray:
+        if len(set(labels[split[0]])) < 2:
+            return np.zeros(len(everyone))
+        model, flat = (
+            make_pipeline(StandardScaler(), LogisticRegression(C=LOGISTIC_C, max_iter=1000)),
+            pooled.reshape(len(pooled), -1),
+        )
+        model.fit(flat[split[0]], labels[split[0]])
+        return model.decision_function(flat) if len(model.classes_) == 2 else model.predict_proba(flat) @ model.classes_
+
+    def ridge(split: Split, member: int) -> np.ndarray:
+        weights, intercept = fit_ridge(pooled[split[0]], severities[split[0]], RIDGE_ALPHA)
+        return np.tensordot(pooled, weights) + intercept
+
+    def attention(split: Split, member: int) -> np.ndarray:
+        settings = Training(epochs=min(ATTENTION_EPOCHS, config.train.epochs), stopping="best", weight_decay=0.01)
+        build = partial(AttentionNetwork, graphs.propagated.shape[1])
+        return train_network(build, graphs, levels, split, settings, [*seed, member], checkpoint / str(member)).scores
+
+    def ensemble(score: Callable[[Split, int], np.ndarray]) -> np.ndarray:
+        held_out, test_scores = np.full(count, np.nan), []
+        for member, split in enumerate(slides.inner_splits(config.cv.inner_folds, seed)[: config.train.members]):
+            scores = score(split, member)
+            held_out[split[1]] = scores[split[1]]
+            test_scores.append(scores[count:])
+        return slides.calibration(held_out, classes).probabilities(np.mean(test_scores, axis=0))
+
+    counts = np.bincount(slides.labels[slides.labels >= 0], minlength=classes)
     return {
-        "majority": np.eye(classes)[[np.bincount(own.labels).argmax()] * len(tests)],
-        "logistic": _logistic(own, pooled, classes),
-        "ridge": _ridge(slides, pooled, classes, config, seed),
-        "attention_mil": _attention(own, tests, read, projection, classes, config, seed, device, checkpoint),
+        "majority": np.tile(counts / counts.sum(), (len(tests), 1)),
+        "logistic": ensemble(logistic),
+        "ridge": ensemble(ridge),
+        "attention_mil": ensemble(attention),
     }
-
-
-def _logistic(slides: TrainingSet, tests: np.ndarray, classes: int) -> np.ndarray:
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=LOGISTIC_C, max_iter=1000))
-    model.fit(slides.pooled(STATISTICS).reshape(len(slides.labels), -1), slides.labels)
-    probabilities = np.zeros((len(tests), classes))
-    probabilities[:, model.classes_] = model.predict_proba(tests.reshape(len(tests), -1))
-    return probabilities
-
-
-def _ridge(slides: TrainingSet, tests: np.ndarray, classes: int, config: Config, seed: list[int]) -> np.ndarray:
-    pooled, severities = slides.pooled(STATISTICS), np.array([grade.severity for grade in slides.grades])
-
-    def scores(train: np.ndarray | slice, scored: np.ndarray) -> np.ndarray:
-        weights, intercept = fit_ridge(pooled[train], severities[train], RIDGE_ALPHA)
-        return np.tensordot(scored, weights) + intercept
-
-    held_out = np.full(len(pooled), np.nan)
-    for train, validate in slides.inner_splits(config.cv.inner_folds, seed):
-        held_out[validate] = scores(train, pooled[validate])
-    return slides.calibration(held_out, classes).probabilities(scores(slice(None), tests))
-
-
-def _attention(
-    slides: TrainingSet,
-    tests: Sequence[FeatureSummary],
-    read: Callable[[FeatureSummary], Bag],
-    projection: Projection,
-    classes: int,
-    config: Config,
-    seed: list[int],
-    device: str,
-    checkpoint: Checkpoint,
-) -> np.ndarray:
-    """On the model's own node features, stopped early on one inner split."""
-    nodes = (projection.nodes(read(each).features) for each in (*slides.summaries, *tests))
-    graphs = GraphSet(list(map(Graph.without_edges, nodes)), device)
-    split = slides.inner_splits(config.cv.inner_folds, seed)[0]
-    settings = Training(epochs=min(ATTENTION_EPOCHS, config.train.epochs), stopping="best", weight_decay=0.01)
-    levels = np.concatenate([slides.labels, np.zeros(len(tests))])
-    build = partial(AttentionNetwork, graphs.propagated.shape[1])
-    scores = train_network(build, graphs, levels, split, settings, seed, checkpoint).scores
-    held_out = np.full(len(slides.labels), np.nan)
-    held_out[split[1]] = scores[split[1]]
-    return slides.calibration(held_out, classes).probabilities(scores[len(slides.labels) :])

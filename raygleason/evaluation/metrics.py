@@ -1,10 +1,32 @@
 """Metrics over weighted slides, so that one pass gives many bootstrap resamples."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 RESAMPLES_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Slides' labels and one model's answers. With `strata`, an AUC compares only slides of the same stratum."""
+
+    labels: np.ndarray
+    probabilities: np.ndarray
+    predicted: np.ndarray
+    strata: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        predicted: np.ndarray | None = None,
+        strata: np.ndarray | None = None,
+    ) -> "Scored":
+        predicted = predicted_classes(probabilities) if predicted is None else predicted
+        return cls(labels, probabilities, predicted, np.zeros(len(labels), int) if strata is None else strata)
 
 
 def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
@@ -12,24 +34,20 @@ def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
     return (probabilities.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1)
 
 
-def weighted_metrics(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, predicted: np.ndarray | None = None
-) -> dict[str, np.ndarray]:
-    """A value for each row of weights, NaN where the metric is undefined. `predicted` is by default the median."""
-    predicted = predicted_classes(probabilities) if predicted is None else predicted
-    classes = probabilities.shape[1]
-    cells = np.eye(classes**2)[labels * classes + predicted]
-    confusion = (weights @ cells).reshape(-1, classes, classes)
+def weighted_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """A value for each row of weights, NaN where the metric is undefined. Means are over the classes of the labels."""
+    labels, probabilities, classes = scored.labels, scored.probabilities, scored.probabilities.shape[1]
+    confusion = (weights @ np.eye(classes**2)[labels * classes + scored.predicted]).reshape(-1, classes, classes)
     actual, called, total = confusion.sum(axis=2), confusion.sum(axis=1), weights.sum(axis=1)
     hits = confusion.diagonal(axis1=1, axis2=2)
     squared_errors = np.square(probabilities - np.eye(classes)[labels]).sum(axis=1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        aucs = [_auc(labels == c, probabilities[:, c], weights) for c in range(classes == 2, classes)]
+        aucs = [_auc(labels == c, probabilities[:, c], scored.strata, weights) for c in range(classes == 2, classes)]
         metrics = {
             "auc": _mean_of_defined(np.column_stack(aucs)),
             "accuracy": hits.sum(axis=1) / total,
             "balanced_accuracy": _mean_of_defined(hits / actual),
-            "f1": _mean_of_defined(2 * hits / (actual + called)),
+            "f1": _mean_of_defined(np.where(actual > 0, 2 * hits / (actual + called), np.nan)),
             "brier": weights @ squared_errors / total / (2 if classes == 2 else 1),
         }
         if classes > 2:
@@ -39,49 +57,74 @@ def weighted_metrics(
     return metrics
 
 
-def point_metrics(
-    labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray | None = None
-) -> dict[str, float | None]:
-    metrics = weighted_metrics(labels, probabilities, np.ones((1, len(labels))), predicted)
+def point_metrics(scored: Scored) -> dict[str, float | None]:
+    metrics = weighted_metrics(scored, np.ones((1, len(scored.labels))))
     return {name: float(value[0]) if np.isfinite(value[0]) else None for name, value in metrics.items()}
 
 
-def resampled_metrics(
-    labels: np.ndarray,
-    probabilities: np.ndarray,
-    groups: np.ndarray,
-    count: int,
-    seed: int,
-    predicted: np.ndarray | None = None,
-) -> dict[str, np.ndarray]:
-    """The same groups and seed give the same resamples, so two models' values pair up."""
-    parts = [weighted_metrics(labels, probabilities, weights, predicted) for weights in _resamples(groups, count, seed)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def resampled_metrics(scored: Scored, groups: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Two rows of Bayesian bootstrap values for each metric: with one more patient graded wrongly, and rightly.
+
+    A plain bootstrap gives 24 right of 24 the interval 1 to 1. For accuracy, these rows give Clopper and Pearson's.
+    The same groups and seed give the same resamples, so two models' values pair up.
+    """
+    # The extra patient is shared between the classes of each stratum, as the slides are.
+    kinds, sizes = np.unique(np.column_stack([scored.labels, scored.strata]), axis=0, return_counts=True)
+    labels, strata = kinds.T
+    shares = sizes / np.bincount(labels, sizes)[labels] / len(set(labels))
+    classes = scored.probabilities.shape[1]
+    # The wrong answer is the furthest class that the labels have, or with one class, the next.
+    lowest, highest = labels.min(), labels.max()
+    wrong = np.where(2 * labels < lowest + highest, highest, lowest)
+    wrong = np.where(wrong == labels, (labels + 1) % classes, wrong)
+    extended = [
+        Scored(
+            *map(np.concatenate, zip(vars(scored).values(), (labels, np.eye(classes)[said], said, strata), strict=True))
+        )
+        for said in (wrong, labels)
+    ]
+    parts = [
+        [weighted_metrics(each, weights) for each in extended] for weights in _resamples(groups, shares, count, seed)
+    ]
+    return {name: np.hstack([[each[name] for each in part] for part in parts]) for name in parts[0][0]}
 
 
 def interval(values: np.ndarray) -> list[float] | None:
-    defined = values[np.isfinite(values)]
-    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else None
+    """The 95% interval that holds for both rows of `resampled_metrics`."""
+    if not np.isfinite(values).any(axis=1).all():
+        return None
+    low, high = np.nanquantile(values, [0.025, 0.975], axis=1)
+    return [float(low.min()), float(high.max())]
 
 
-def _resamples(groups: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
-    """Whole patients are drawn, since one man's slides are not independent."""
+def lead_interval(ours: np.ndarray, theirs: np.ndarray) -> list[float] | None:
+    """Of a paired difference. The extra patient is one that only one of the two models grades rightly."""
+    return interval(ours - theirs[::-1])
+
+
+def _resamples(groups: np.ndarray, extra_shares: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
+    """A patient's slides share one weight, since they are not independent."""
     rng = np.random.default_rng(seed)
     names, group_of_slide = np.unique(groups, return_inverse=True)
+    shapes = np.concatenate([np.ones(len(names)), extra_shares])
     for start in range(0, count, RESAMPLES_AT_ONCE):
-        draws = rng.integers(len(names), size=(min(RESAMPLES_AT_ONCE, count - start), len(names)))
-        yield np.stack([np.bincount(draw, minlength=len(names))[group_of_slide] for draw in draws]).astype(float)
+        draws = rng.gamma(shapes, size=(min(RESAMPLES_AT_ONCE, count - start), len(shapes)))
+        yield np.hstack([draws[:, group_of_slide], draws[:, len(names) :] * len(groups) / len(names)])
 
 
-def _auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _auc(positive: np.ndarray, scores: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted share of pairs in the right order, with a tie as a half."""
-    negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
-    below = np.zeros((len(weights), len(negatives) + 1))
-    np.cumsum(weights.take(negatives, axis=1), axis=1, out=below[:, 1:])
-    left, right = (np.searchsorted(scores[negatives], scores[positive], side) for side in ("left", "right"))
-    counted = weights.compress(positive, axis=1)
-    ordered = (counted * (below.take(left, axis=1) + below.take(right, axis=1))).sum(axis=1) / 2
-    return ordered / (counted.sum(axis=1) * below[:, -1])
+    ordered, pairs = np.zeros((2, len(weights)))
+    for stratum in np.unique(strata):
+        positives, negatives = (np.flatnonzero((strata == stratum) & side) for side in (positive, ~positive))
+        negatives = negatives[np.argsort(scores[negatives])]
+        below = np.zeros((len(weights), len(negatives) + 1))
+        np.cumsum(weights.take(negatives, axis=1), axis=1, out=below[:, 1:])
+        left, right = (np.searchsorted(scores[negatives], scores[positives], side) for side in ("left", "right"))
+        counted = weights.take(positives, axis=1)
+        ordered += (counted * (below.take(left, axis=1) + below.take(right, axis=1))).sum(axis=1) / 2
+        pairs += counted.sum(axis=1) * below[:, -1]
+    return ordered / pairs
 
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:

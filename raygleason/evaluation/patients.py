@@ -5,8 +5,7 @@ import pandas as pd
 
 from raygleason.cohort.tasks import Task
 
-SURE_CANCER = 0.7
-SLIDE_ONLY = ["slide_id", "site", "fold", "label", "seen_in_training"]
+SLIDE_ONLY = ["slide_id", "site", "fold", "label", "flags", "seen_in_training"]
 
 
 def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
@@ -15,17 +14,30 @@ def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
     ordered = pd.Categorical(slides["label"], task.classes, ordered=True)
     patients = slides.assign(label=ordered).groupby("patient_id")
     table = patients.agg(slides=("slide_id", "size"), label=("label", "max")).astype({"label": "string"})
-    worst = slides.iloc[np.lexsort(_severity(slides, task))].drop_duplicates("patient_id", keep="last")
+    if "predicted_isup" in slides:
+        slides = _allowing_for_cores(slides, task)
+    expected = slides[task.probability_columns].to_numpy() @ np.arange(len(task.classes))
+    keys = [expected]
+    if "predicted_isup" in slides:
+        keys.append(np.where(slides["predicted_isup"] > 0, slides["predicted_isup"], slides["p_cancer"] - 1))
+    worst = slides.iloc[np.lexsort(keys)].drop_duplicates("patient_id", keep="last")
     worst = worst.assign(worst_slide=worst["slide_id"]).drop(columns=SLIDE_ONLY, errors="ignore")
     return table.join(worst.set_index("patient_id")).reset_index()
 
 
-def _severity(slides: pd.DataFrame, task: Task) -> list[np.ndarray]:
-    """Keys that sort a patient's slides from the least to the most severe, the last key first."""
-    expected = slides[task.probability_columns].to_numpy() @ np.arange(len(task.classes))
-    if "predicted_isup" not in slides:
-        return [expected]
-    p_cancer = slides["p_cancer"].fillna(1).to_numpy(float)
-    # Each added core is one more chance of a false alarm, so a doubtful cancer never displaces a sure one.
-    is_sure = p_cancer >= SURE_CANCER
-    return [expected, np.where(is_sure, slides["predicted_isup"], p_cancer - 1)]
+def _allowing_for_cores(slides: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Each added core is one more chance of a false alarm, so a core's odds of cancer are divided by √(cores)."""
+    p, divisor = slides["p_cancer"], np.sqrt(slides.groupby("patient_id")["slide_id"].transform("size"))
+    allowed = p / (p + (1 - p) * divisor)
+    slides = slides.copy()
+    if 0 in task.class_of_group:
+        lowest, *higher = task.probability_columns
+        slides[higher] = slides[higher].mul((allowed / p).fillna(1), axis=0)
+        slides[lowest] = (1 - slides[higher].sum(axis=1)).clip(0)
+    slides["p_cancer"] = allowed
+    benign = {"predicted_isup": 0, "predicted_gleason": "benign"}
+    # A cross-validation's slides are known to be in the task's classes, and its `predicted` keeps to them.
+    if 0 in task.class_of_group or "seen_in_training" in slides:
+        benign["predicted"] = task.classes[task.class_of_group[0]] if 0 in task.class_of_group else "benign"
+    slides.loc[allowed < 0.5, list(benign)] = list(benign.values())
+    return slides

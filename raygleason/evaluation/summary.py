@@ -9,7 +9,14 @@ import pandas as pd
 from raygleason.cohort.folds import linked_groups
 from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Config
-from raygleason.evaluation.metrics import interval, point_metrics, predicted_classes, resampled_metrics
+from raygleason.evaluation.metrics import (
+    Scored,
+    interval,
+    lead_interval,
+    point_metrics,
+    predicted_classes,
+    resampled_metrics,
+)
 from raygleason.evaluation.patients import by_patient
 
 
@@ -42,31 +49,36 @@ def outside_task(table: pd.DataFrame, task: Task) -> pd.Series:
     return flags.where(~table["predicted_isup"].isin(task.class_of_group), "")
 
 
-def summarise(scored: pd.DataFrame, baselines: dict[str, np.ndarray], task: Task, config: Config) -> dict[str, Any]:
-    """`scored` has a label in every row, and each baseline has a row of probabilities for each of its rows."""
-    has_patients = bool(scored["patient_id"].notna().any())
-    groups = linked_groups(scored["patient_id"])
-    labels, probabilities, predicted = _arrays(scored, task)
+def compute_metrics(
+    scored: pd.DataFrame, baselines: dict[str, np.ndarray], task: Task, config: Config, within_folds: bool = False
+) -> dict[str, Any]:
+    """`scored` has a label in every row, and each baseline has a row of probabilities for each of its rows.
 
-    def with_intervals(
-        groups: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray | None = None
-    ) -> tuple[dict, dict]:
-        resampled = resampled_metrics(labels, probabilities, groups, config.cv.bootstrap, config.seed, predicted)
-        intervals = {name: interval(values) for name, values in resampled.items()}
-        return point_metrics(labels, probabilities, predicted) | {"ci": intervals}, resampled
+    Folds that differ in their mix of grades give their models different offsets, on which a pooled AUC scores even a
+    constant far from 0.5. For such folds, `within_folds` makes the AUC compare only slides of one fold.
+    """
+    has_patients = bool(scored["patient_id"].notna().any())
+    groups, folds = linked_groups(scored["patient_id"]), pd.factorize(scored["fold"])[0]
+    ours = _scored(scored, task, folds if within_folds else None)
+
+    def with_intervals(model: Scored, groups: np.ndarray) -> tuple[dict, dict]:
+        resampled = resampled_metrics(model, groups, config.cv.bootstrap, config.seed)
+        return point_metrics(model) | {"ci": {name: interval(each) for name, each in resampled.items()}}, resampled
 
     def by(column: str) -> dict[Any, dict[str, Any]]:
-        parts = scored.groupby(column)
-        return {key: {"n_slides": len(part)} | point_metrics(*_arrays(part, task)) for key, part in parts}
+        return {
+            key: {"n_slides": len(part)} | point_metrics(_scored(part, task)) for key, part in scored.groupby(column)
+        }
 
-    ours, our_resamples = with_intervals(groups, labels, probabilities, predicted)
+    headline, our_resamples = with_intervals(ours, groups)
     metrics: dict[str, Any] = {
         "task": task.name,
         "classes": list(task.classes),
         "grouping": "patient" if has_patients else "slide",
         "n_slides": len(scored),
         "n_patients": int(groups.max() + 1) if has_patients else None,
-        **ours,
+        **headline,
+        "auc_within_folds": within_folds,
         "by_patient": None,
         "by_site": by("site"),
         "folds": [{"fold": int(fold)} | values for fold, values in by("fold").items()],
@@ -74,16 +86,20 @@ def summarise(scored: pd.DataFrame, baselines: dict[str, np.ndarray], task: Task
     }
     if has_patients:
         patients = by_patient(scored, task)
-        metrics["by_patient"] = with_intervals(np.arange(len(patients)), *_arrays(patients, task))[0]
-    for name, theirs in baselines.items():
-        entry, resamples = with_intervals(groups, labels, theirs)
-        if ours["auc"] is not None:
-            lead = our_resamples["auc"] - resamples["auc"]
-            entry["auc_lead"] = {"value": ours["auc"] - entry["auc"], "ci": interval(lead)}
+        strata = pd.Series(ours.strata, scored["slide_id"])[patients["worst_slide"]].to_numpy()
+        metrics["by_patient"] = with_intervals(_scored(patients, task, strata), np.arange(len(patients)))[0]
+    for name, probabilities in baselines.items():
+        theirs = Scored.of(ours.labels, probabilities, strata=ours.strata)
+        if name == "majority":  # it is constant in each fold, and so ranks nothing
+            theirs = Scored(ours.labels, probabilities, probabilities.argmax(axis=1), folds)
+        entry, resamples = with_intervals(theirs, groups)
+        if headline["auc"] is not None and entry["auc"] is not None:
+            lead = lead_interval(our_resamples["auc"], resamples["auc"])
+            entry["auc_lead"] = {"value": headline["auc"] - entry["auc"], "ci": lead}
         metrics["baselines"][name] = entry
     return metrics
 
 
-def _arrays(table: pd.DataFrame, task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scored(table: pd.DataFrame, task: Task, strata: np.ndarray | None = None) -> Scored:
     labels = pd.Categorical(table["label"], task.classes).codes.astype(int)
-    return labels, table[task.probability_columns].to_numpy(), predicted_labels(table, task)
+    return Scored.of(labels, table[task.probability_columns].to_numpy(), predicted_labels(table, task), strata)

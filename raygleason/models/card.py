@@ -1,15 +1,21 @@
 """The model folder: every fold's model, and all else that grading a new slide needs."""
 
+import hashlib
+from typing import Any
+
 from pydantic import Field, ValidationError
 
 from raygleason.config.formats import with_format_1_defaults
 from raygleason.config.schema import GraphSettings, ModelSettings, PatternSettings, Settings, TaskName
 from raygleason.features.recipe import Recipe
+from raygleason.labels.notation import parse_gleason
 from raygleason.messages.errors import InputError
 from raygleason.models.distribution import TrainingDistribution
 from raygleason.storage.layout import ModelFiles
+from raygleason.storage.location import Location
 
 FORMAT = 2
+GROUP_NAMES = ("benign", "3+3", "3+4", "4+3", "score 8", "scores 9 and 10")
 
 
 class ModelCard(Settings):
@@ -33,6 +39,12 @@ class ModelCard(Settings):
     fingerprints: list[str]
     groups: list[int] | None = None
     """The grade groups that a pattern model has ground to predict."""
+    # Format 1 has none of the rest.
+    version: str | None = None
+    checksums: dict[str, str] = {}
+    slides_per_grade: dict[str, int] = {}
+    slides_per_site: dict[str, int] = {}
+    metrics: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, model: ModelFiles) -> "ModelCard":
@@ -46,10 +58,31 @@ class ModelCard(Settings):
                 fields = with_format_1_defaults(fields)
                 fields["recipe"] = fields["recipe"] and with_format_1_defaults(fields["recipe"])
             card = cls.model_validate(fields)
-        except (ValueError, KeyError, ValidationError) as error:
+        except (ValueError, KeyError, AttributeError, ValidationError) as error:
             raise InputError(f"{model.card} is damaged. Copy the model again.") from error
         tuned = [model.extractor] if card.recipe and card.recipe.encoder.tuned_sha256 else []
         for file in [*map(model.fold, range(card.folds)), *tuned]:
             if not file.exists():
                 raise InputError(f"{file} is missing. Copy the whole model folder.")
+            if card.format > 1 and checksum(file.read()) != card.checksums.get(file.name):
+                raise damaged(file)
         return card
+
+    @property
+    def unseen_grades(self) -> list[str]:
+        """The grade groups of which it was trained on no slide, as far as it recorded that."""
+        seen = {parse_gleason(text).group for text in self.slides_per_grade}
+        return [name for group, name in enumerate(GROUP_NAMES) if seen and group not in seen]
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def patient_fingerprint(barcode: str) -> str:
+    """Only for a public id: a short private one could be found again from its hash."""
+    return checksum(barcode.encode())[:32]
+
+
+def damaged(file: Location) -> InputError:
+    return InputError(f"{file} is damaged, or belongs to another model. Copy the whole model folder again.")

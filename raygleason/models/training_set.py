@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from raygleason.cohort.folds import stratified_folds
+from raygleason.cohort.folds import NEVER_TESTED, stratified_folds
 from raygleason.features.summary import FeatureSummary
 from raygleason.models.calibration import Calibration
 
@@ -16,21 +16,37 @@ Split = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`groups` number the patients. `labels` is -1 for a slide outside the task's classes."""
+    """`groups` number the patients. `labels` is -1 for a slide outside the task's classes.
+
+    `finetuned` marks the patients whom the extractor was trained on. Their features give their labels away, so they
+    are never held out to calibrate or to stop early.
+    """
 
     summaries: Sequence[FeatureSummary]
     groups: np.ndarray
     labels: np.ndarray
     grades: np.ndarray
+    finetuned: np.ndarray
 
     def __getitem__(self, keep: np.ndarray) -> "TrainingSet":
-        return TrainingSet(
-            list(compress(self.summaries, keep)), self.groups[keep], self.labels[keep], self.grades[keep]
-        )
+        arrays = self.groups, self.labels, self.grades, self.finetuned
+        return TrainingSet(list(compress(self.summaries, keep)), *(array[keep] for array in arrays))
 
     @property
     def ranks(self) -> np.ndarray:
         return np.array([grade.rank for grade in self.grades], float)
+
+    @property
+    def nearest_labels(self) -> np.ndarray:
+        """The labels, where a slide outside the task's classes takes that of the nearest grade inside."""
+        ranks, inside = np.unique(np.column_stack([self.ranks, self.labels])[self.labels >= 0], axis=0).T
+        return np.where(
+            self.labels >= 0, self.labels, inside[np.abs(self.ranks[:, None] - ranks).argmin(axis=1)]
+        ).astype(int)
+
+    def levels(self, all_grades: bool) -> np.ndarray:
+        """Each slide's place on an ordinal scale from 0: of the grade groups, or of the task's classes."""
+        return self.ranks - self.ranks.min() if all_grades else self.labels.astype(float)
 
     def pooled(self, statistics: list[int]) -> np.ndarray:
         return np.stack([summary.pooled[statistics] for summary in self.summaries])
@@ -39,11 +55,13 @@ class TrainingSet:
         return np.concatenate([summary.sample for summary in self.summaries])
 
     def inner_folds(self, count: int, seed: list[int]) -> np.ndarray:
-        return stratified_folds(self.groups, self.ranks, count, seed)
+        folds, free = np.full(len(self.groups), NEVER_TESTED), ~self.finetuned
+        folds[free] = stratified_folds(self.groups[free], self.ranks[free], count, seed)
+        return folds
 
     def inner_splits(self, count: int, seed: list[int]) -> list[Split]:
         folds = self.inner_folds(count, seed)
-        return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+        return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
 
     def calibration(self, scores: np.ndarray, classes: int) -> Calibration:
         """`scores` is NaN for a slide that no inner split held out."""

@@ -12,17 +12,20 @@ import pandas as pd
 
 from raygleason.cluster.session import Session
 from raygleason.cluster.worker import Worker
+from raygleason.cohort.barcodes import parse_barcode
+from raygleason.cohort.grade import count_grades
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.schema import Config
-from raygleason.evaluation.metrics import point_metrics
-from raygleason.evaluation.summary import outside_task, summarise, with_grades
+from raygleason.config.version import VERSION
+from raygleason.evaluation.metrics import Scored, point_metrics
+from raygleason.evaluation.summary import compute_metrics, outside_task, with_grades
 from raygleason.features.bag import MEAN, Bag
 from raygleason.features.files import FeatureFile
 from raygleason.features.recipe import FinetunePatients
 from raygleason.features.summary import FeatureSummary, common_encoder, read_summaries
 from raygleason.messages.console import some
-from raygleason.messages.errors import InputError
-from raygleason.models.card import ModelCard
+from raygleason.messages.errors import InputError, RaygleasonError
+from raygleason.models.card import ModelCard, checksum, patient_fingerprint
 from raygleason.models.distribution import TrainingDistribution
 from raygleason.models.training_set import TrainingSet
 from raygleason.pipeline.inputs import Features
@@ -60,8 +63,8 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
 
     encoder = common_encoder(summaries)
     for experiment in experiments:
-        _save_model(experiment, features, summaries, encoder)
-        _save_results(experiment, features)
+        metrics = _save_results(experiment, features)
+        _save_model(experiment, features, summaries, encoder, metrics)
         edges = experiment.config.graph.edges
         experiment.folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width, edges=edges)
         write_report(experiment.folder)
@@ -95,6 +98,12 @@ class FoldJob:
         graphs = [kind.build_graph(read(each), projection, config.graph) for each in (*training.summaries, *monitored)]
         fit = kind.fit(training, graphs, projection, config, seed, worker.device, checkpoint)  # GCN + DiffPool
         del graphs
+        if not np.isfinite(fit.losses).all():
+            files.checkpoints.remove()
+            raise RaygleasonError(
+                f"The loss of fold {self.fold} became NaN or infinite. Lower train.learning_rate if you raised it, "
+                "and check the features for extreme values."
+            )
 
         predictions, evidence = [], []
         for summary in tests:
@@ -105,7 +114,7 @@ class FoldJob:
             predictions.append(prediction)
 
         shared = config, seed, worker.device, checkpoint / "attention"
-        simpler = baselines(others, tests, read, projection, *shared) if config.cv.baselines else {}
+        simpler = baselines(training, tests, read, projection, *shared) if config.cv.baselines else {}
         files.model.write(fit.model.to_bytes())
         files.evidence.write(pd.concat(evidence).to_parquet(index=False))
         result = {
@@ -113,7 +122,7 @@ class FoldJob:
             "columns": [each.columns for each in predictions],
             "groups": sorted(getattr(fit.model, "groups", ())),
             "baselines": {name: values.tolist() for name, values in simpler.items()},
-            "losses": np.nan_to_num(fit.losses).tolist(),
+            "losses": fit.losses.tolist(),
             "paper_protocol": self._best_epoch(fit.monitored_classes) if monitored else None,
             "log": {"epochs": fit.epochs, "worker": worker.name, "started": started, "finished": time.time()},
         }
@@ -124,14 +133,16 @@ class FoldJob:
         """The slides of the other folds' patients, and this fold's test slides."""
         plan, by_id = self.experiment.plan, read_summaries(self.experiment.summaries_file, with_samples=True)
         summaries = [by_id[slide_id] for slide_id in plan["slide_id"]]
-        everyone = TrainingSet(summaries, *(plan[column].to_numpy() for column in ("group", "label", "grade")))
+        everyone = TrainingSet(
+            summaries, *(plan[column].to_numpy() for column in ("group", "label", "grade", "finetuned"))
+        )
         return everyone[(plan["fold"] != self.fold).to_numpy()], [summaries[row] for row in self.tested]
 
     def _best_epoch(self, classes_by_epoch: np.ndarray) -> dict[str, float]:
         """The paper's figures: the best that any epoch did on the test fold."""
         labels = self.experiment.plan["label"].to_numpy()[self.tested]
         one_hot = np.eye(len(TASKS[self.experiment.config.task].classes))
-        epochs = [point_metrics(labels, one_hot[classes]) for classes in np.unique(classes_by_epoch, axis=0)]
+        epochs = [point_metrics(Scored.of(labels, one_hot[classes])) for classes in np.unique(classes_by_epoch, axis=0)]
         return {name: max(epoch[name] or 0 for epoch in epochs) for name in ("accuracy", "f1")}
 
     @property
@@ -218,11 +229,20 @@ def _plan(
 
 
 def _save_model(
-    experiment: Experiment, features: Features, summaries: list[FeatureSummary], encoder: str | None
+    experiment: Experiment,
+    features: Features,
+    summaries: list[FeatureSummary],
+    encoder: str | None,
+    metrics: dict[str, Any],
 ) -> None:
     config, plan, provenance, model = experiment.config, experiment.plan, features.provenance, experiment.folder.model
-    trained_on = list(compress(summaries, (plan["label"] >= 0) | config.train.all_grades))
+    is_trained_on = (plan["label"] >= 0) | config.train.all_grades
+    trained_on, trained = list(compress(summaries, is_trained_on)), plan[is_trained_on]
     fingerprints = {fingerprint for summary in trained_on for fingerprint in summary.fingerprints}
+    fingerprints |= {patient_fingerprint(each) for each in trained["patient_id"].dropna() if parse_barcode(each)}
+    files = {model.fold(number): job.files.model.read() for number, job in enumerate(experiment.jobs)}
+    if features.run and provenance and provenance.recipe.encoder.tuned_sha256:
+        files[model.extractor] = features.run.extractor_file.read()
     if provenance:
         # The extractor's slides, and their features too, must be known again in an external validation.
         patients = provenance.finetune_patients
@@ -243,16 +263,19 @@ def _save_model(
         seed=config.seed,
         distribution=TrainingDistribution.fit(means, sizes),
         fingerprints=sorted(fingerprints),
+        version=VERSION,
+        checksums={file.name: checksum(content) for file, content in files.items()},
+        slides_per_grade=count_grades(zip(trained["slide_id"], trained["grade"], strict=True)),
+        slides_per_site=trained["site"].value_counts().sort_index().to_dict(),
+        metrics={key: value for key, value in metrics.items() if key not in ("folds", "by_site")},
         groups=sorted({group for job in experiment.jobs for group in job.files.result.read_json()["groups"]}) or None,
     )
-    for number, job in enumerate(experiment.jobs):
-        model.fold(number).write(job.files.model.read())
-    if features.run and card.recipe and card.recipe.encoder.tuned_sha256:
-        model.extractor.write(features.run.extractor_file.read())
+    for file, content in files.items():
+        file.write(content)
     model.card.write(card.model_dump_json())
 
 
-def _save_results(experiment: Experiment, features: Features) -> None:
+def _save_results(experiment: Experiment, features: Features) -> dict[str, Any]:
     folder, config, jobs = experiment.folder, experiment.config, experiment.jobs
     task, results = TASKS[config.task], [job.files.result.read_json() for job in jobs]
     rows = np.concatenate([job.tested for job in jobs])
@@ -271,11 +294,15 @@ def _save_results(experiment: Experiment, features: Features) -> None:
     }
     evidence = pd.concat([pd.read_parquet(io.BytesIO(job.files.evidence.read())) for job in jobs], ignore_index=True)
 
-    metrics: dict[str, Any] = summarise(predictions, baselines, task, config)
+    metrics = compute_metrics(predictions, baselines, task, config, within_folds=config.cv.group_by == "site")
     if config.cv.group_by == "site":
         metrics["grouping"] = "site"
     for fold, result in zip(metrics["folds"], results, strict=True):
-        fold |= result["log"]
+        trained = set(experiment.plan["label"][experiment.plan["fold"] != fold["fold"]])
+        lacking = [task.classes[label] for label in sorted(set(tested["label"]) - trained)]
+        fold |= result["log"] | {"trained_without": lacking}
+        if lacking:
+            features.manifest.note(f"Fold {fold['fold']} was trained without any slide of class {', '.join(lacking)}.")
     degrees = evidence["degree"]
     metrics["graph"] = {"mean_degree": float(degrees.mean()), "isolated_share": float((degrees == 0).mean())}
     if config.cv.paper_protocol:
@@ -293,3 +320,4 @@ def _save_results(experiment: Experiment, features: Features) -> None:
         others = [with_grades(table.assign(baseline=name), theirs, task) for name, theirs in baselines.items()]
         folder.write_table("baselines", pd.concat(others))
     save_grades(folder, features, predictions, evidence, metrics, task, experiment.key)
+    return metrics

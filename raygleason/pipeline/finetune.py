@@ -15,7 +15,7 @@ from raygleason.config.schema import Config
 from raygleason.encoders.weights import TUNED, Weights, fetch_weights
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.console import progress, say
-from raygleason.messages.errors import InputError
+from raygleason.messages.errors import InputError, RaygleasonError
 from raygleason.pipeline.embed import Reader, Tiler, slide_input
 from raygleason.pipeline.embed_context import EmbedContext, SlideResult, write_slides
 from raygleason.pipeline.inputs import Slides
@@ -139,6 +139,9 @@ class FinetuneJob:
         checkpoint = Checkpoint(files.checkpoints, config.cluster.checkpoint_seconds)
         accuracies = tuner.tune(tests, checkpoint, lambda epoch: (files.epochs / str(epoch)).write(""))
         state = {name: tensor.cpu().contiguous() for name, tensor in tuner.backbone.state_dict().items()}
+        if not all(tensor.isfinite().all() for tensor in state.values()):
+            files.checkpoints.remove()
+            raise RaygleasonError("Fine-tuning's loss became NaN or infinite. Lower finetune.learning_rate.")
         files.extractor.write(safetensors.torch.save(state))
         files.result.write_json({"patches": len(train), "accuracy": accuracies, "linear_probe": probe})
         files.checkpoints.remove()

@@ -10,6 +10,7 @@ from pyarrow.fs import FileInfo
 from raygleason.cluster.isolation import isolated_map
 from raygleason.cluster.session import Session
 from raygleason.config.schema import Config
+from raygleason.features.embeddings import read_metadata
 from raygleason.features.files import FOREIGN_READERS, FeatureFile, find_features
 from raygleason.features.recipe import FinetunePatients, Provenance
 from raygleason.features.summary import (
@@ -23,14 +24,15 @@ from raygleason.features.summary import (
 from raygleason.messages.console import say
 from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.manifest import BENIGN, NO_LABEL, Manifest
+from raygleason.runs.manifest import BENIGN, NO_LABEL, Manifest, SlideRecord
 from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds
 from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide
 from raygleason.slides.probe import Probe, probe
+from raygleason.slides.readers.opening import fingerprint
 from raygleason.slides.watchdog import CRASHED
-from raygleason.storage.layout import SlidePictures
+from raygleason.storage.layout import SlidePictures, is_run_info
 from raygleason.storage.listing import find_files
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.location import Location, PathLike, Paths
 
 # Fewer bytes of features than this are read here sooner than Ray's workers would start.
 MAX_BYTES_WITHOUT_RAY = 200e6
@@ -123,7 +125,7 @@ def require_trainable(manifest: Manifest, config: Config) -> None:
     plan_folds(manifest.usable, finetuned or FinetunePatients(), config)
 
 
-def inspect_slides(source: PathLike, labels: PathLike | None, config: Config) -> Slides:
+def inspect_slides(source: PathLike, labels: Paths | None, config: Config) -> Slides:
     files = {file.slide_id: file for file in find_slides(source)}
     if not files:
         raise InputError(
@@ -147,16 +149,17 @@ def source_run(source: PathLike) -> RunFolder | None:
     """The run folder that holds the embeddings of this run, or whose embeddings folder this is."""
     location = Location.of(source)
     folder = RunFolder(location.parent if location == RunFolder(location.parent).all_embeddings else location)
-    if not location.is_folder():
+    if not location.is_folder() or not (folder.provenance_file.exists() or is_run_info(folder.info_file)):
         return None
     folder = folder.embeddings_run()
     return folder if folder.provenance() else None
 
 
-def inspect_features(source: PathLike, labels: PathLike | None, config: Config) -> Features:
+def inspect_features(source: PathLike, labels: Paths | None, config: Config) -> Features:
     if run := source_run(source):
         manifest = Manifest.of_embedded(RunFolder.existing(run.root.uri).read_table("slides"))
         features = Features.of_run(run, manifest)
+        _compare_with_slides(find_slides(source), features)
     else:
         files = {file.slide_id: file for file in find_features(source)}
         features = Features(Manifest.of(files), files)
@@ -167,10 +170,21 @@ def inspect_features(source: PathLike, labels: PathLike | None, config: Config) 
     return features
 
 
+def _compare_with_slides(slides: list[SlideFile], features: Features) -> None:
+    """Where a run's folder is also its slides' folder, they may have changed since it was embedded."""
+    for slide in slides:
+        record, file = features.manifest.records.get(slide.slide_id), features.files.get(slide.slide_id)
+        if not record:
+            features.manifest.records[slide.slide_id] = record = SlideRecord(slide.slide_id)
+            record.exclude("skipped", "It was added after the folder was embedded. Run embed, then this again.")
+        elif file and (metadata := read_metadata(file.location)) and metadata["fingerprint"] != fingerprint(slide):
+            record.exclude("failed", "It was replaced after it was embedded. Run embed, then this again.")
+
+
 def holds_features(source: PathLike) -> bool:
-    """Other tools save thumbnails beside their features, so only a true slide format speaks against them."""
-    if source_run(source):
-        return True
+    """Slides come first. Other tools save thumbnails beside their features, so those take a true slide format."""
     files = find_files(source)
+    if source_run(source):
+        return not any(map(is_slide, files))
     has_scans = any(is_slide(file) and file.suffix not in PICTURES for file in files)
     return not has_scans and any(file.suffix in FOREIGN_READERS for file in files)

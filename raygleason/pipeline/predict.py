@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +12,24 @@ from raygleason.cluster.session import Session
 from raygleason.cohort.folds import linked_groups
 from raygleason.cohort.tasks import TASKS, Task
 from raygleason.config.schema import Config
-from raygleason.evaluation.summary import outside_task, summarise, with_grades
+from raygleason.evaluation.summary import compute_metrics, outside_task, with_grades
+from raygleason.features.bag import Bag
 from raygleason.features.files import FeatureFile
 from raygleason.features.summary import FeatureSummary
-from raygleason.messages.console import progress, say, some
+from raygleason.messages.console import progress, say
 from raygleason.messages.errors import InputError
-from raygleason.models.card import ModelCard
+from raygleason.models.card import ModelCard, checksum, damaged
 from raygleason.models.distribution import MAX_BATCH_SHIFT, batch_shift
 from raygleason.models.prediction import SlidePrediction
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
+from raygleason.pipeline.overlap import UNKNOWN, seen_in_training
 from raygleason.reporting.explanations import explain
 from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.manifest import Manifest
 from raygleason.storage.layout import ModelFiles, SlidePictures
-from raygleason.storage.location import digest
+from raygleason.storage.location import Location, digest
 
 # Fewer slides than this are graded here sooner than Ray's workers would start.
 MAX_SLIDES_WITHOUT_RAY = 200
@@ -45,7 +48,7 @@ class GradedSlide:
 
 def grade_slides(
     card: ModelCard,
-    folds: list[bytes],
+    folds: dict[Location, bytes],
     task: Task,
     folder: RunFolder,
     slides: Sequence[tuple[FeatureFile, SlidePictures | None]],
@@ -54,7 +57,7 @@ def grade_slides(
     from raygleason.models.kinds import KINDS  # a driver that has workers has no use for torch
 
     kind = KINDS[card.model.kind]
-    models = [kind.from_bytes(fold, card) for fold in folds]
+    models = [_load(kind, file, content, card, task) for file, content in folds.items()]
     for file, pictures in slides:
         bag, _ = file.read(card.max_patches, card.seed)
         prediction = kind.predict(models, bag, task)
@@ -69,16 +72,35 @@ def grade_slides(
         yield GradedSlide(file.slide_id, replace(prediction, patches={}), flags, evidence)
 
 
+def _load(kind: Any, file: Location, content: bytes, card: ModelCard, task: Task) -> Any:
+    """Format 1 has no checksums, so such a model must at least load and give finite numbers."""
+    if card.checksums:
+        return kind.from_bytes(content, card)
+    try:
+        model, middle = kind.from_bytes(content, card), np.array([card.distribution.centre] * 2, np.float32)
+        with np.errstate(all="ignore"):
+            is_finite = np.isfinite(kind.predict([model], Bag(middle, np.eye(2)), task).probabilities).all()
+    except Exception as error:  # each library has its own error for a file that is cut short or of another shape
+        raise damaged(file) from error
+    if not is_finite:
+        raise damaged(file)
+    return model
+
+
 def predict_grades(
     features: Features, card: ModelCard, model: ModelFiles, folder: RunFolder, config: Config, session: Session
 ) -> None:
     manifest, task = features.manifest, TASKS[config.task]
     manifest.require_usable()
-    _require_compatible(features, features.summarise(card.max_patches, card.seed, session), card)
+    summaries = features.summarise(card.max_patches, card.seed, session)
+    _require_compatible(features, summaries, card)
+    if unseen := card.unseen_grades:
+        manifest.note(f"The model was trained on no slide of these grades: {', '.join(unseen)}.")
     if task.caveat and card.model.kind == "graph":
         say(" ".join(task.caveat))
-    records, folds = manifest.usable, [model.fold(number).read() for number in range(card.folds)]
-    key = digest(card, folds[0], [(r.slide_id, r.fingerprints, r.patient_id, r.site, r.grade) for r in records])
+    records, folds = manifest.usable, {file: file.read() for file in map(model.fold, range(card.folds))}
+    inputs = [(r.slide_id, summaries[r.slide_id].content, r.patient_id, r.site, r.grade) for r in records]
+    key = digest(card, list(map(checksum, folds.values())), inputs)
     if folder.info().get("experiment") != key:
         folder.archive_results()
     folder.set_config(config)
@@ -93,14 +115,19 @@ def predict_grades(
         for each in session.map(grade, slides) if uses_ray else grade(slides):
             graded[each.slide_id] = each
             show(len(graded))
-    _save_results([graded[record.slide_id] for record in records], features, card, folder, config)
+    _save_results([graded[record.slide_id] for record in records], features, card, model, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
     folder.update(edges=card.graph.edges, groups=card.groups)
     write_report(folder)
 
 
 def _save_results(
-    results: list[GradedSlide], features: Features, card: ModelCard, folder: RunFolder, config: Config
+    results: list[GradedSlide],
+    features: Features,
+    card: ModelCard,
+    model: ModelFiles,
+    folder: RunFolder,
+    config: Config,
 ) -> None:
     manifest, records, task = features.manifest, features.manifest.usable, TASKS[config.task]
     labels = [task.label(record.grade) if record.grade else -1 for record in records]
@@ -118,14 +145,17 @@ def _save_results(
         "; ".join(filter(None, [flag, *each.flags, SHIFTED * is_shifted]))
         for each, flag, is_shifted in zip(results, outside, shifted.tolist(), strict=True)
     ]
-    predictions["seen_in_training"] = _seen_in_training(manifest, card)
+    predictions["seen_in_training"], patients_checked = seen_in_training(manifest, card, model)
 
     metrics = None
-    if manifest.labels:
+    if any(record.grade for record in records):
         scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
         if len(scored):
-            metrics = summarise(scored, {}, task, config)
+            metrics = compute_metrics(scored, {}, task, config)
             metrics["left_out"] = list(predictions["slide_id"][predictions["seen_in_training"]])
+            metrics["patients_checked"] = patients_checked
+            if not patients_checked:
+                manifest.note(UNKNOWN)
         else:
             manifest.note(f"No new slide has a label among {', '.join(task.classes)}, so there are no metrics.")
     evidence = pd.concat([each.evidence for each in results], ignore_index=True)
@@ -169,16 +199,3 @@ def _require_compatible(features: Features, summaries: dict[str, FeatureSummary]
     provenance = features.provenance
     if provenance and card.recipe and provenance.recipe.content != card.recipe.content:
         raise InputError(f"These embeddings differ from the model's in scale, selection, colour or encoder. {remedy}")
-
-
-def _seen_in_training(manifest: Manifest, card: ModelCard) -> list[bool]:
-    """A slide that the model was trained on is no test of it, and nor is another slide of the same patient."""
-    known, records = set(card.fingerprints), manifest.usable
-    same = [not known.isdisjoint(record.fingerprints) for record in records]
-    patients = {record.patient_id for record, is_same in zip(records, same, strict=True) if is_same} - {None}
-    seen = [is_same or record.patient_id in patients for record, is_same in zip(records, same, strict=True)]
-    if names := [record.slide_id for record, is_seen in zip(records, seen, strict=True) if is_seen]:
-        manifest.note(
-            f"The model was trained on these slides or their patients, so no metric counts them: {some(names)}."
-        )
-    return seen

@@ -30,6 +30,8 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
         total = len(run.predictions)
         if seen := run.predictions["seen_in_training"].sum():
             yield f"Seen in training: {seen:,} of {total:,}.", "No metric counts these slides."
+        if run.metrics.get("patients_checked") is False:
+            yield "Overlap with the training patients is unknown.", "Another slide of one of them would count as new."
         if flagged := run.predictions["flags"].str.contains("(?:^|; )(?:unlike|very little)").sum():
             yield (
                 f"Flagged: {flagged:,} of {total:,}.",

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from raygleason.cohort.tasks import Task
-from raygleason.evaluation.metrics import point_metrics
+from raygleason.evaluation.metrics import Scored, point_metrics
 from raygleason.evaluation.summary import predicted_labels
 
 BLUE, ORANGE, GREY = "#1f5a96", "#d55e00", "#9aa3ad"
@@ -43,11 +43,14 @@ class SavedFigure:
     files: dict[str, bytes]
 
 
-def draw_figures(scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task) -> list[SavedFigure]:
+def draw_figures(
+    scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task, within_folds: bool = False
+) -> list[SavedFigure]:
     labels, called = scored["label"].map(task.classes.index).to_numpy(int), predicted_labels(scored, task)
     probabilities = scored[task.probability_columns].to_numpy()
     with matplotlib.style.context(["default", STYLE]):
-        figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 else []
+        # One curve would pool scores that cannot be compared.
+        figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 and not within_folds else []
         figures += [_confusion(labels, called, task), _calibration(labels, probabilities, task)]
         return figures if curves is None else [*figures, _learning(curves)]
 
@@ -67,7 +70,7 @@ def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigu
     for index in [1] if binary else np.unique(labels):
         false, true, _ = roc_curve(labels == index, probabilities[:, index])
         # The table's own arithmetic, so that the two never round apart.
-        auc = point_metrics((labels == index).astype(int), probabilities[:, [index, index]])["auc"]
+        auc = point_metrics(Scored.of((labels == index).astype(int), probabilities[:, [index, index]]))["auc"]
         name = f"{task.classes[index]}: AUC {auc:.3f}"
         axes.plot(false, true, color=BLUE if binary else CLASS_COLOURS[index], linewidth=1.6, label=name)
     axes.legend(loc="lower right")

@@ -144,14 +144,17 @@ def _evaluation(run: RunContents) -> Iterator[str]:
         )
     else:
         yield "Metrics count the labelled slides, less any recognised from training and their patients' other slides."
-    yield f"The 95% intervals are percentiles of {run.config.cv.bootstrap:,} bootstrap resamples of {unit}s."
+    kind = "Bayesian bootstrap" if "auc_within_folds" in metrics else "bootstrap"  # format 1 has no such key
+    yield f"The 95% intervals are percentiles of {run.config.cv.bootstrap:,} {kind} resamples of {unit}s."
+    if kind != "bootstrap":
+        yield f"Each bound allows for one more {unit}, graded wrongly or rightly."
     if metrics["baselines"]:
         yield "The baselines share the folds, and each AUC lead is paired over the same resamples."
     if len(run.task.classes) > 2:
         given = ", given cancer, unless benign is likelier than cancer" * (run.config.model.kind == "patterns")
         yield f"The predicted group is the median of the probabilities{given}. Kappa has quadratic weights."
         yield "AUC is the mean of each group's against the rest."
-    yield "F1 is the mean over classes."
+    yield "F1 is the mean over the classes that the labels have."
     if metrics["by_patient"]:
         pooled = "those of his worst slide" if "edges" in run.info else "the mean of his slides'"  # as in format 1
         yield f"A patient's probabilities are {pooled}, and his label is the highest of his slides'."

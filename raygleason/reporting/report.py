@@ -10,7 +10,7 @@ def write_report(folder: RunFolder) -> None:
     if run.metrics:
         from raygleason.reporting.figures import draw_figures  # matplotlib loads more slowly than a slide is graded
 
-        figures = draw_figures(run.scored, run.curves, run.task)
+        figures = draw_figures(run.scored, run.curves, run.task, run.metrics.get("auc_within_folds", False))
     for figure in figures:
         for kind, content in figure.files.items():
             folder.figure(figure.name, kind).write(content)

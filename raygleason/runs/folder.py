@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import re
 import time
 from collections.abc import Iterator
@@ -14,11 +13,12 @@ from raygleason.config.loading import dump_config, load_config
 from raygleason.config.schema import Config
 from raygleason.features.embeddings import read_metadata
 from raygleason.features.recipe import Provenance
-from raygleason.messages.console import say
-from raygleason.messages.errors import InputError
+from raygleason.messages.console import say, some
+from raygleason.messages.errors import InputError, RaygleasonError
+from raygleason.runs.archive import copy_files, editable_files, move_files, next_archive
 from raygleason.runs.lock import lock_folder
-from raygleason.storage.layout import SUBFOLDERS, RunLayout
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.layout import RESULT_TABLES, SUBFOLDERS, ModelFiles, RunLayout, is_run_info
+from raygleason.storage.location import Location, PathLike, Paths, locations
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,23 +45,52 @@ class RunFolder(RunLayout):
         return self.info_file.exists()
 
     @contextlib.contextmanager
-    def open_for_writing(self, kind: str) -> Iterator["RunFolder"]:
-        """`kind` is "training" or "prediction", and one never overwrites the other."""
+    def open_for_writing(self, kind: str, labels: Paths | None = None) -> Iterator["RunFolder"]:
+        """`kind` is "training" or "prediction", and one never overwrites the other. Nor are `labels` overwritten."""
         if self.root.exists() and not self.root.is_folder():
             raise InputError(f"{self.root} is a file. Give --out a folder.")
+        require_outside_models(self.root)
+        written = (*self.results, self.config_file, self.table("slides"))
+        if inputs := [file for file in locations(labels) if file.resolved() in [each.resolved() for each in written]]:
+            raise InputError(f"{inputs[0]} is an input, and would be overwritten. Copy it out of {self.root} first.")
         if not self.exists():
-            ours = (*self.results, *(self.root / name for name in SUBFOLDERS), self.config_file, self.table("slides"))
-            if taken := [location for location in ours if location.exists()]:
+            if taken := [each for each in (*written, *(self.root / name for name in SUBFOLDERS)) if each.exists()]:
                 raise InputError(f"{taken[0]} is not ours, and would be overwritten. Choose another --out.")
-        elif (held := self.info().get("kind")) != kind:
-            raise InputError(f"{self.root} holds a {held or 'different'} run. Choose another --out.")
+        elif (held := self.info()["kind"]) != kind:
+            raise InputError(f"{self.root} holds a {held} run. Choose another --out.")
         with lock_folder(self.lock_file):
             self.update(format=FORMAT, kind=kind)
-            yield self
+            with self.keeping_edits():
+                yield self
+
+    @contextlib.contextmanager
+    def keeping_edits(self) -> Iterator[None]:
+        """Copy aside any file that was edited since we wrote it, before the block can write it again."""
+        before, now = self.info().get("hashes"), editable_files(self)
+        if before is not None:
+            edited = [self.root / name for name in now if before.get(name) != now[name]]
+        else:  # after a killed command, and in format 1, only a CSV file can be told from what it was
+            tables = [name for name in RESULT_TABLES if self.table(name, "csv").exists() and self.has_table(name)]
+            edited = [self.table(n, "csv") for n in tables if self.table(n, "csv").read() != _csv(self.read_table(n))]
+        if edited:
+            copy_files(edited, self, archive := next_archive(self))
+            say(f"Your edits to {some(map(self.relative, edited))} are kept in {archive.root}.")
+        self.update(hashes=None)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(RaygleasonError):  # a full disk has been reported already
+                self.update(hashes=editable_files(self))
 
     def info(self) -> dict[str, Any]:
-        info = self.info_file.read_json() if self.exists() else {}
-        if info.get("format", FORMAT) > FORMAT:
+        if not self.exists():
+            return {}
+        if not is_run_info(self.info_file):
+            raise InputError(
+                f"{self.info_file} is damaged, or another tool's. Copy the run folder again, or choose another folder."
+            )
+        info = self.info_file.read_json()
+        if info["format"] > FORMAT:
             raise InputError(f"{self.root} was written by a later raygleason, in format {info['format']}. Upgrade.")
         return info
 
@@ -78,10 +107,12 @@ class RunFolder(RunLayout):
         return load_config(self.config_file.uri)
 
     def set_config(self, config: Config) -> None:
+        saved = self.config() if self.config_file.exists() else None
         # The size of the cluster changes no result.
-        if self.config_file.exists() and self.config().model_copy(update={"cluster": config.cluster}) != config:
+        if saved and saved.model_copy(update={"cluster": config.cluster}) != config:
             self.archive_results()
-        self.config_file.write(dump_config(config))
+        if saved != config:  # it may be the very file that was given as --config
+            self.config_file.write(dump_config(config))
 
     def metrics(self) -> dict[str, Any] | None:
         return self.metrics_file.read_json() if self.metrics_file.exists() else None
@@ -119,14 +150,18 @@ class RunFolder(RunLayout):
         """Results that no longer match the folder's settings or slides are moved aside, never deleted."""
         if not (present := [location for location in self.results if location.exists()]):
             return
-        target = next(place for number in itertools.count(1) if not (place := self.previous(number)).exists())
-        say(f"The earlier results do not match this command, and were moved to {target}.")
-        if self.config_file.exists():
-            RunLayout(target).config_file.write(self.config_file.read())
-        for location in present:
-            for file in location.files(recursive=True) if location.is_folder() else [location]:
-                file.move(target / self.relative(file))
-            location.remove()
+        archive = next_archive(self)
+        say(f"The earlier results do not match this command, and were moved to {archive.root}.")
+        # What its report shows goes with it, and so does what makes it a run folder.
+        shown = [self.info_file, self.config_file, self.table("slides")]
+        if self.has_table("slides"):
+            slides = self.read_table("slides")
+            folders = {self.pictures(name).root for name in slides["name"].dropna()}
+            folders |= {self.root / path for path in slides.get("explanations", slides["name"][:0]).dropna()}
+            pictures = self.all_pictures.files(recursive=True)
+            shown += [file for file in pictures if file.parent in folders and file.suffix == ".jpg"]
+        copy_files([file for file in shown if file.suffix == ".jpg" or file.exists()], self, archive)
+        move_files(present, self, archive)
         stale = ("experiment", "encoder", "width")
         self.info_file.write_json({key: value for key, value in self.info().items() if key not in stale})
 
@@ -143,7 +178,19 @@ class RunFolder(RunLayout):
     def write_table(self, name: str, table: "pd.DataFrame", csv: bool = False) -> None:
         self.table(name).write(table.to_parquet(index=False))
         if csv:
-            self.table(name, "csv").write(table.map(_as_text).to_csv(index=False).encode("utf-8-sig"))
+            self.table(name, "csv").write(_csv(table))
+
+
+def require_outside_models(out: Location) -> None:
+    """A model folder is safe to share because it names no slide, so nothing else is written there."""
+    while out.name:
+        if (model := ModelFiles(out.resolved())).card.exists() and model.fold(0).exists():
+            raise InputError(f"{out} is a model folder, which must name no slide or patient. Choose another --out.")
+        out = out.parent if "/" in out.path else Location("/")
+
+
+def _csv(table: "pd.DataFrame") -> bytes:
+    return table.map(_as_text).to_csv(index=False).encode("utf-8-sig")
 
 
 def _as_text(cell: object) -> object:

@@ -55,7 +55,8 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     table = cohort_table(records, config)
     finetuned = table["slide_id"].isin(excluded.slides) | table["patient_id"].isin(excluded.patients)
     finetuned |= table["fingerprint"].isin(excluded.fingerprints)
-    table["scored"] = (table["label"] >= 0) & ~table["group"].isin(table["group"][finetuned])
+    table["finetuned"] = table["group"].isin(table["group"][finetuned])
+    table["scored"] = (table["label"] >= 0) & ~table["finetuned"]
     scored = table[table["scored"]]
     _require_patients(scored, bool(finetuned.any()), config)
 
@@ -71,7 +72,7 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     table["fold"] = units.map(dict(zip(units[table["scored"]], folds, strict=True))).fillna(NEVER_TESTED).astype(int)
 
     for fold in np.unique(folds):
-        left = table[(table["fold"] != fold) & (table["label"] >= 0)]
+        left = table[(table["fold"] != fold) & table["scored"]]
         if left["label"].nunique() < 2 or left["group"].nunique() < 2:
             raise InputError(
                 f"Without fold {fold}, too few classes are left to learn from. Add patients or sites, "

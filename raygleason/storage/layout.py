@@ -7,6 +7,8 @@ from raygleason.storage.location import Location, digest
 
 INFO_FILE = "run.json"
 SUBFOLDERS = ("embeddings", "extractor", "figures", "model", "pictures", "previous", "work")
+# Files of other kinds in those folders are the user's.
+OWN_SUFFIXES = ("", ".arrow", ".csv", ".html", ".jpg", ".json", ".parquet", ".png", ".safetensors", ".svg", ".yaml")
 RESULT_TABLES = ("predictions", "patients", "baselines", "evidence", "curves")
 
 
@@ -128,6 +130,15 @@ class RunLayout:
 
     def relative(self, location: Location) -> str:
         return location.uri.removeprefix(f"{self.root.uri}/")
+
+
+def is_run_info(file: Location) -> bool:
+    """Other tools write a run.json too."""
+    try:
+        info = file.read_json()
+    except (OSError, ValueError):
+        return False
+    return isinstance(info, dict) and isinstance(info.get("format"), int) and "kind" in info
 
 
 def file_name(slide_id: str, key: str) -> str:

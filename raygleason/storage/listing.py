@@ -65,9 +65,13 @@ def require_distinct_ids(named: Iterable[tuple[str, Location]]) -> None:
 
 def _visible(folder: Location) -> dict[Location, FileInfo]:
     files = files_in(folder, recursive=True)
-    runs = [file.parent for file in files if file.name == layout.INFO_FILE]
+    runs = [file.parent for file in files if file.name == layout.INFO_FILE and layout.is_run_info(file)]
     ours = tuple(f"{run / subfolder}/" for run in runs for subfolder in layout.SUBFOLDERS)
-    return {file: info for file, info in files.items() if not file.uri.startswith(ours)}
+    return {
+        file: info
+        for file, info in files.items()
+        if not (file.uri.startswith(ours) and file.suffix in layout.OWN_SUFFIXES)
+    }
 
 
 def _ignored(name: str) -> bool:

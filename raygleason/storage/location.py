@@ -9,6 +9,7 @@ import json
 import os
 import posixpath
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,7 @@ from pyarrow import fs
 from raygleason.messages.errors import InputError, RaygleasonError
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 MACHINE_NAME_FILE = Path("/sys/class/dmi/id/product_name")
 
 
@@ -79,6 +81,10 @@ class Location:
     @property
     def filesystem(self) -> fs.FileSystem:
         return _filesystem("" if self.is_local else f"{self.uri.partition('://')[0]}://{self.path.partition('/')[0]}")
+
+    def resolved(self) -> "Location":
+        """With any links followed."""
+        return Location(os.path.realpath(self.uri)) if self.is_local else self
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -156,6 +162,10 @@ class Location:
 
 class _BufferedFile(io.BufferedReader):
     name = ""  # pydicom expects one, and Arrow's files have none
+
+
+def locations(paths: Paths | None) -> list[Location]:
+    return [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
 
 
 def digest(*parts: object) -> str:

@@ -110,8 +110,8 @@ WAIT_IN = """
     ("sent", "to", "place"),
     [
         (signal.SIGINT, os.killpg, "embed:Reader.__call__"),
-        (signal.SIGINT, os.killpg, "cross_validate:FoldJob.run"),
-        (signal.SIGTERM, os.kill, "embed:Reader.__call__"),
+        (signal.SIGTERM, os.kill, "cross_validate:FoldJob.run"),
+        (signal.SIGTERM, os.killpg, "embed:Reader.__call__"),
         (signal.SIGTERM, os.killpg, "cross_validate:FoldJob.run"),
         (signal.SIGKILL, os.kill, "embed:Reader.__call__"),
     ],

@@ -60,18 +60,15 @@ def test_nodes_may_be_lost_again_and_again_with_nothing_finished(tmp_path, monke
     monkeypatch.setattr("raygleason.cluster.retries.MAX_ATTEMPTS_WITHOUT_PROGRESS", 1)
     [job] = waiting_jobs(tmp_path, count=1, at_once=3)
 
-    def preempt_twice():
-        for starts in (1, 2):
-            wait_until(lambda: len(list(tmp_path.glob("started-*"))) == starts)  # noqa: B023
-            cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
-            cluster.add_node(**NODE)
-
     with ray_cluster([{}]) as cluster, Session(cluster.address, ClusterSettings()) as session:
         session.nodes()
-        with ThreadPoolExecutor() as pool:
-            preempting = pool.submit(preempt_twice)
-            session.run_jobs("Jobs", [job], Location.of(tmp_path / "ray"), per_gpu=1, bytes_each=1e8)
-            preempting.result()
+        running = ThreadPoolExecutor().submit(session.run_jobs, "Jobs", [job], Location.of(tmp_path / "ray"), 1, 1e8)
+        for starts in (1, 2):
+            wait_until(lambda: running.done() or len(list(tmp_path.glob("started-*"))) == starts)  # noqa: B023
+            [lost] = cluster.worker_nodes
+            cluster.remove_node(lost, allow_graceful=False)
+            cluster.add_node(**NODE)
+        running.result(240)
     assert job.is_done() and capsys.readouterr().err.count("A node left the cluster") == 2
 
 

@@ -1,9 +1,22 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from raygleason.evaluation.metrics import interval, predicted_classes, resampled_metrics, weighted_metrics
+from raygleason.cohort.tasks import TASKS
+from raygleason.config.loading import load_config
+from raygleason.evaluation.metrics import (
+    Scored,
+    interval,
+    lead_interval,
+    point_metrics,
+    predicted_classes,
+    resampled_metrics,
+    weighted_metrics,
+)
+from raygleason.evaluation.summary import compute_metrics, with_grades
 from raygleason.models.calibration import Calibration
 
 
@@ -14,7 +27,10 @@ def test_weighted_metrics_match_scikit_learn(classes, seed):
     labels, weights = rng.integers(classes, size=200), rng.integers(0, 4, 200)
     votes = rng.integers(1, 4, (200, classes)) + 2 * np.eye(classes)[labels]  # few values, so many ties
     probabilities = votes / votes.sum(axis=1, keepdims=True)
-    ours = {name: value[0] for name, value in weighted_metrics(labels, probabilities, weights[None] * 1.0).items()}
+    ours = {
+        name: value[0]
+        for name, value in weighted_metrics(Scored.of(labels, probabilities), weights[None] * 1.0).items()
+    }
 
     labels, probabilities = np.repeat(labels, weights), np.repeat(probabilities, weights, axis=0)
     predicted, scores = predicted_classes(probabilities), probabilities[:, 1] if classes == 2 else probabilities
@@ -33,9 +49,54 @@ def test_weighted_metrics_match_scikit_learn(classes, seed):
 def test_more_slides_of_the_same_patients_do_not_narrow_the_interval():
     rng = np.random.default_rng(0)
     labels, p = rng.integers(2, size=40), rng.random(40)
-    arrays = labels, np.column_stack([1 - p, p]), np.arange(40)
-    once, fivefold = (resampled_metrics(*(np.repeat(a, n, axis=0) for a in arrays), 300, 0)["auc"] for n in (1, 5))
+    once, fivefold = (
+        resampled_metrics(Scored.of(labels.repeat(n), binary(p.repeat(n))), np.arange(40).repeat(n), 300, 0)["auc"]
+        for n in (1, 5)
+    )
     assert interval(fivefold) == pytest.approx(interval(once))
+
+
+def binary(p):
+    return np.column_stack([1 - p, p])
+
+
+@pytest.mark.parametrize(("right", "count"), [(24, 24), (0, 2), (2, 2), (7, 10), (150, 200)])
+def test_accuracys_interval_is_clopper_and_pearsons_even_when_all_are_right(right, count):
+    labels = np.arange(count) % 2
+    said = np.where(np.arange(count) < right, labels, 1 - labels)
+    resampled = resampled_metrics(Scored.of(labels, binary(0.1 + 0.8 * said)), np.arange(count), 20_000, 0)
+    assert interval(resampled["accuracy"]) == pytest.approx(binomtest(right, count).proportion_ci(), abs=0.01)
+    low, high = interval(resampled["auc"])
+    assert high - low > 0.08 and (low, high) != pytest.approx((0, 1))
+    low, high = lead_interval(resampled["auc"], resampled["auc"])
+    assert low < 0 < high
+
+
+def test_the_aucs_interval_holds_the_truth_at_small_sizes():
+    rng, labels, truth, held = np.random.default_rng(0), np.arange(16) % 2, 0.9615, []
+    for seed in range(200):
+        p = expit(rng.normal(2.5 * labels))
+        low, high = interval(resampled_metrics(Scored.of(labels, binary(p)), np.arange(16), 200, seed)["auc"])
+        held.append(low <= truth <= high)
+    assert np.mean(held) >= 0.95
+
+
+def test_f1_is_over_the_labels_classes_whatever_is_predicted():
+    labels = np.array([1, 1, 2, 2])
+    into_a_labelled_class, into_another = (point_metrics(Scored.of(labels, np.eye(6)[[1, 1, 2, c]])) for c in (1, 5))
+    assert into_another["f1"] == pytest.approx((1 + 2 / 3) / 2) and into_a_labelled_class["f1"] < into_another["f1"]
+
+
+def test_with_folds_by_site_a_constant_scores_a_half_and_offsets_do_not_matter():
+    task, fold = TASKS["gs7"], np.repeat([0, 1], 20)
+    labels = np.concatenate([np.arange(20) < 16, np.arange(20) < 4]).astype(int)
+    constant = np.where(fold, 0.8, 0.2)  # each fold's model has learned the other site's mix
+    table = pd.DataFrame({"slide_id": range(40), "patient_id": range(40), "site": fold, "fold": fold})
+    table = with_grades(table.assign(label=np.array(task.classes)[labels]), binary(constant + 0.01 * labels), task)
+    baselines, config = {"logistic": binary(constant), "majority": binary(constant)}, load_config()
+    metrics = compute_metrics(table, baselines, task, config, within_folds=True)
+    assert (metrics["auc"], metrics["by_patient"]["auc"], metrics["baselines"]["logistic"]["auc"]) == (1, 1, 0.5)
+    assert compute_metrics(table, baselines, task, config)["baselines"]["majority"]["auc"] == 0.5
 
 
 def test_calibration_recovers_true_probabilities():

@@ -13,7 +13,7 @@ import pytest
 from raygleason.cohort.grade import Grade
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config
-from raygleason.evaluation.summary import summarise, with_grades
+from raygleason.evaluation.summary import compute_metrics, with_grades
 from raygleason.messages.errors import InputError
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
@@ -70,7 +70,7 @@ def make_run(
     ours, theirs = rng.dirichlet(np.ones(len(task.classes)), (2, len(table)))
     predictions, metrics = with_grades(table, ours, task), None
     if kind == "training":
-        metrics = summarise(predictions, {"logistic": theirs}, task, config)
+        metrics = compute_metrics(predictions, {"logistic": theirs}, task, config)
         metrics["graph"] = {"mean_degree": 4.3, "isolated_share": 0.125}
         if config.cv.paper_protocol:
             metrics["paper_protocol"] = {"accuracy": 0.9, "f1": 0.8}
@@ -83,7 +83,7 @@ def make_run(
         predictions["seen_in_training"] = table.index < seen
         if labels:
             scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
-            metrics = summarise(scored, {}, task, config)
+            metrics = compute_metrics(scored, {}, task, config)
 
     picture = jpeg(np.full((8, 8, 3), 200, np.uint8))
     for record in records[:30] if embedded else ():

@@ -61,7 +61,7 @@ class GraphModel:
         checkpoint: Checkpoint,
     ) -> Fit:
         """Graphs past the slides' own are for the paper's protocol: they are scored each epoch, and change nothing."""
-        levels = slides.ranks - slides.ranks.min() if config.train.all_grades else slides.labels.astype(float)
+        levels = slides.levels(config.train.all_grades)
         graph_set = GraphSet(graphs, device)
         median_patches = np.median([summary.patches for summary in slides.summaries])
         clusters = int(np.clip(round(config.model.cluster_fraction * median_patches), 2, config.model.max_clusters))

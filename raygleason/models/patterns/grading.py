@@ -64,8 +64,8 @@ class ScoreCalibration:
     biases: np.ndarray
 
     @classmethod
-    def fit(cls, shares: np.ndarray, scores: np.ndarray) -> "ScoreCalibration":
-        """`shares` are held-out pattern shares, and `scores` the slides' weights over SCORES."""
+    def fit(cls, shares: np.ndarray, scores: np.ndarray, counts: np.ndarray) -> "ScoreCalibration":
+        """`shares` are held-out, `scores` are those slides' weights over SCORES, and `counts` all slides'."""
         nominal = steps_above_3(SHARES_OF_SCORE)
         observed, expected = steps_above_3(shares), scores @ nominal
         x, y = expected - expected.mean(), observed - observed.mean()
@@ -73,7 +73,7 @@ class ScoreCalibration:
         lowest = max(y.std() / (x.std() + 1e-9) / np.sqrt(len(x) + 1), 1e-6)
         slope = max(x @ y / (x @ x + 1e-9), lowest) if x.std() > 1e-6 else 0.0
         variance = np.square(y - slope * x).sum() / max(len(x) - 2, 1) + (slope * MIN_SHARE_DEVIATION) ** 2 + 1e-9
-        means, counts = observed.mean() + slope * (nominal - expected.mean()), scores.sum(axis=0)
+        means = observed.mean() + slope * (nominal - expected.mean())
         biases = np.log(_priors(counts)) - means**2 / variance / 2
         return cls(means / variance, np.where(_has_ground(counts > 0), biases, -np.inf))
 

@@ -65,12 +65,12 @@ class PatternModel:
         held_out = folds[:, None] == np.arange(folds.max() + 1)
         network, losses = train_patterns(graphs, shares, held_out, config, seed, device, checkpoint / "network")
 
-        maps = (_map(network, graph, slice(fold, fold + 1), seen) for graph, fold in zip(graphs, folds, strict=True))
-        cancer_scores, found = map(
-            np.array, zip(*((each.cancer_scores, each.pattern_shares) for each in maps), strict=True)
-        )
-        cancer = None if is_cancer.all() else CancerCalibration.fit(cancer_scores, np.asarray(is_cancer))
-        calibration = ScoreCalibration.fit(found[is_cancer], scores[is_cancer])
+        cancer_scores, found, rows = np.zeros((len(graphs), 2)), np.zeros_like(shares), folds >= 0
+        for row in np.flatnonzero(rows):
+            each = _map(network, graphs[row], slice(folds[row], folds[row] + 1), seen)
+            cancer_scores[row], found[row] = each.cancer_scores, each.pattern_shares
+        cancer = None if is_cancer.all() else CancerCalibration.fit(cancer_scores[rows], np.asarray(is_cancer)[rows])
+        calibration = ScoreCalibration.fit(found[rows & is_cancer], scores[rows & is_cancer], scores.sum(axis=0))
         whitening = SlideWhitening.fit(np.stack([_mean_node(graph) for graph in graphs]), folds)
         members = min(config.train.members, held_out.shape[1])
         model = cls(config.graph, projection, network, members, seen, cancer, calibration, whitening)
