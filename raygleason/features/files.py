@@ -1,5 +1,6 @@
 """Finding feature files, and reading any of them as a checked bag of bounded size."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from pyarrow.fs import FileInfo
 
 from raygleason.features import embeddings, foreign
 from raygleason.features.bag import Bag, features_fingerprint
+from raygleason.messages.console import some
 from raygleason.messages.errors import InputError, SlideError
 from raygleason.slides.selection import slide_rng
 from raygleason.storage.listing import find_files, require_distinct_ids
@@ -63,21 +65,48 @@ class FeatureFile:
             )
         if not np.isfinite(features).all():
             raise SlideError("It holds NaN or infinite values. Extract it again, in full precision.")
-        if bag.xy is not None and len(bag.xy) != len(features):
-            raise SlideError(f"It has {len(features)} patches but {len(bag.xy)} coordinates. Extract it again.")
-        if bag.xy is not None and not np.isfinite(bag.xy).all():
-            raise SlideError("Its coordinates hold NaN or infinite values. Extract it again.")
-        return replace(bag, features=features)
+        if bag.size is not None and not 0 < bag.size < np.inf:
+            raise SlideError(f"It gives its patches a size of {bag.size:g}. Extract it again.")
+        return replace(bag, features=features, xy=None if bag.xy is None else _checked_xy(bag.xy, len(features)))
+
+
+def _checked_xy(xy: np.ndarray, patches: int) -> np.ndarray:
+    xy = xy[0] if xy.ndim == 3 and len(xy) == 1 else np.atleast_2d(xy)
+    if xy.shape[1:] != (2,) or xy.dtype.kind not in "iuf":
+        raise SlideError(
+            f"Its coordinates are {xy.dtype} of shape {xy.shape}, where ({patches}, 2) is needed. "
+            "Save them as numbers, with a row of x and y for each patch."
+        )
+    if len(xy) != patches:
+        raise SlideError(f"It has {patches} patches but {len(xy)} coordinates. Extract it again.")
+    if not np.isfinite(xy).all():
+        raise SlideError("Its coordinates hold NaN or infinite values. Extract it again.")
+    return xy
 
 
 def find_features(source: PathLike) -> list[FeatureFile]:
     found = {file: info for file, info in find_files(source).items() if file.suffix in FOREIGN_READERS}
-    # CLAM writes each slide twice, and only the HDF5 copy has coordinates.
-    twins = {file.parent.parent / "pt_files" / f"{file.stem}.pt" for file in found if file.parent.name == "h5_files"}
-    # TRIDENT keeps coordinates in files of their own, beside the features.
-    twins |= {file for file in found if file.parent.name == "patches" and file.name.endswith("_patches.h5")}
-    files = [FeatureFile.of(file.stem, file, info) for file, info in found.items() if file not in twins]
+    companions = _companions(found.keys())
+    files = [FeatureFile.of(file.stem, file, info) for file, info in found.items() if file not in companions]
     if not files:
         raise InputError(f"{Location.of(source)} is no run folder, and has no .h5, .pt or .npy files. Check the path.")
+    extractions = sorted({file.location.parent for file in files if file.location.parent.name.startswith("features_")})
+    if len(extractions) > 1 and len({file.slide_id for file in files}) < len(files):
+        raise InputError(f"There are several sets of features: {some(map(str, extractions))}. Give one of the folders.")
     require_distinct_ids((file.slide_id, file.location) for file in files)
     return sorted(files, key=lambda file: file.slide_id)
+
+
+def _companions(found: Set[Location]) -> set[Location]:
+    """What TRIDENT and CLAM write beside their patch features."""
+    # Coordinates alone, and one vector for a whole slide
+    aside = {file for file in found if file.parent.name == "patches" or file.parent.name.startswith("slide_features_")}
+    ids = {file.stem for file in found - aside}
+    companions = {file for file in aside if file.stem in ids or file.name.endswith("_patches.h5")}
+    # Of a slide that was saved twice, only the HDF5 copy has coordinates.
+    for file in (file for file in found if file.suffix == ".h5"):
+        if file.parent.name == "h5_files":
+            companions.add(file.parent.parent / "pt_files" / f"{file.stem}.pt")
+        elif file.parent.name.startswith("features_"):
+            companions.add(file.parent / f"{file.stem}.pt")
+    return companions

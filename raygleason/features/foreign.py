@@ -1,12 +1,22 @@
 """Other tools' feature files: TRIDENT, CLAM, STAMP and plain arrays."""
 
 import io
+import threading
+from typing import Any
 
 import h5py
 import numpy as np
 
 from raygleason.features.bag import Bag
 from raygleason.messages.errors import SlideError
+
+# What a pickled array of floats names. NumPy 1 and 2 keep the function that rebuilds it in different modules.
+_rebuild_array = np.empty(0).__reduce__()[0]
+ARRAY_GLOBALS: list[Any] = [
+    *((_rebuild_array, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
+    *(np.ndarray, np.dtype, np.dtypes.Float16DType, np.dtypes.Float32DType, np.dtypes.Float64DType),
+]
+_allowing_arrays = threading.Lock()  # torch has one list of what may be loaded, for all threads
 
 
 def read_hdf5(content: bytes) -> Bag:
@@ -22,7 +32,7 @@ def read_hdf5(content: bytes) -> Bag:
             size, encoder = coords and coords.attrs.get("patch_size_level0"), features.attrs.get("encoder")
         return Bag(
             features[()],
-            None if coords is None else np.reshape(coords[()], (-1, 2)),
+            None if coords is None else np.asarray(coords[()]),
             float(size) if size else None,
             "µm" if is_stamp else "px",
             (encoder.decode() if isinstance(encoder, bytes) else str(encoder)) if encoder else None,
@@ -37,9 +47,12 @@ def read_tensor(content: bytes) -> Bag:
 
     remedy = "It must hold one tensor of patches by features. Save it with torch.save(tensor, path)."
     try:
-        tensor = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        with _allowing_arrays, torch.serialization.safe_globals(ARRAY_GLOBALS):
+            tensor = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except Exception as error:  # torch's own message advises loading it unsafely
         raise SlideError(f"It is damaged, or holds objects that are not safe to load. {remedy}") from error
+    if isinstance(tensor, np.ndarray) and tensor.dtype.kind == "f":  # as TRIDENT saves it
+        return Bag(tensor)
     if not isinstance(tensor, torch.Tensor):
         raise SlideError(f"It holds a {type(tensor).__name__}. {remedy}")
     return Bag(tensor.detach().float().numpy())

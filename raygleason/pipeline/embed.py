@@ -38,7 +38,7 @@ from raygleason.storage.layout import file_name
 from raygleason.storage.location import digest
 
 # Raise this when a change to the code changes which patches are selected or what they embed to.
-EMBEDDING_VERSION = 1
+EMBEDDING_VERSION = 2
 # One slide of up to about this many batches is done sooner than Ray would start and share it out.
 MAX_BATCHES_WITHOUT_RAY = 8
 
@@ -88,13 +88,16 @@ class Tiler:
             grid = Grid.plan(slide, scale.mpp, config.tiling)
             mask = mask_slide(slide, grid, scale.mpp, threads)
             tissue = tissue_positions(slide, grid, mask, config.tiling)
-            rng = slide_rng(config.seed, batch.slide_id)
+            # By content, so that a renamed slide gives the same result. The paper's configs keep their released draw.
+            rng = slide_rng(config.seed, batch.slide_id if config.selection.exhaustive else source.fingerprint)
             selected, scores = select_positions(slide, grid, tissue, config.selection, rng, threads)
         pictures = None if self.context.for_finetuning else self.context.folder.pictures(source.name)
         return replace(
             batch,
             format=slide.format,
             mpp=scale.mpp,
+            bounds_x=slide.bounds_x,
+            bounds_y=slide.bounds_y,
             note=scale.note,
             grid=grid,
             overview_scale=draw_tiling(pictures, grid, mask, tissue, scores, selected) if pictures else 0,
@@ -158,6 +161,7 @@ def write_parquet(context: EmbedContext, encoder: str, whole: PatchBatch) -> dic
         "fingerprint": source.fingerprint,
         "format": whole.format,
         "mpp": whole.mpp,
+        "bounds_origin": [whole.bounds_x, whole.bounds_y],
         "size": round(whole.grid.base_side),
         "tissue_patches": whole.tissue_patches,
         "selected_patches": len(xy),

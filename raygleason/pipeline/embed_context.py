@@ -52,9 +52,10 @@ class EmbedContext:
     @contextlib.contextmanager
     def open(self, slide_id: str) -> Iterator[Slide]:
         cv2.setNumThreads(1)  # each stage has threads of its own
+        file, settings = self.inputs[slide_id].file, self.config.slides
         with contextlib.ExitStack() as stack:
-            with watchdog(self.config.slides.stall_seconds):
-                slide = stack.enter_context(open_slide(self.inputs[slide_id].file, self.config.slides.cache_gb))
+            with watchdog(settings.stall_seconds):
+                slide = stack.enter_context(open_slide(file, settings.cache_gb, settings.scene))
             yield slide
 
     def likely_batches(self) -> dict[str, int]:

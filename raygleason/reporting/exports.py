@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 
 import h5py
 import numpy as np
@@ -13,11 +14,12 @@ from raygleason.reporting.pictures import evidence_colours, pattern_colours
 from raygleason.slides.scale import MPP_AT_POWER_1
 
 
-def qupath_geojson(patches: pd.DataFrame) -> bytes:
+def qupath_geojson(patches: pd.DataFrame, origin: Sequence[int] = (0, 0)) -> bytes:
+    """QuPath crops a slide to its scanned area, and counts from that area's `origin`."""
     colours = (
         pattern_colours(dict(patches)) if "p_tumour" in patches else evidence_colours(patches["evidence"].to_numpy())
     )
-    squares = patches[["x", "y", "size"]].to_numpy(float).tolist()
+    squares = (patches[["x", "y", "size"]].to_numpy(float) - [*origin, 0]).tolist()
     measured = patches.filter(regex="^(evidence|cluster|p_.*)$").astype(float).dropna(axis=1)
     measured = measured.drop(columns="cluster") if (measured["cluster"] < 0).any() else measured
     features = [

@@ -40,6 +40,8 @@ class PatchBatch:
     # The tiler fills these. The counts are of the whole slide.
     format: Annotated[str, pa.string()] = ""
     mpp: Annotated[float, pa.float64()] = 0
+    bounds_x: Annotated[int, pa.int64()] = 0
+    bounds_y: Annotated[int, pa.int64()] = 0
     note: Annotated[str, pa.string()] = ""
     grid: Annotated[Grid, GRID] = field(default_factory=lambda: Grid(0, 0, 1, 0))
     overview_scale: Annotated[float, pa.float64()] = 0

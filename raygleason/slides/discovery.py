@@ -15,9 +15,11 @@ PICTURES = {".jpg", ".jpeg", ".png"}
 INDEXES = {".mrxs", ".vms", ".vmu"}  # their pixels are in other files
 SCANS = {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".czi", ".dcm", ".svslide"}
 READABLE = SCANS | INDEXES | PICTURES
-UNREADABLE = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".jp2", ".nd2", ".lif"}
+UNREADABLE = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".jp2", ".nd2", ".lif", ".ozx"}
 UNFINISHED = {".partial", ".part", ".crdownload", ".download", ".filepart"}
 PREVIEW_ENDING = re.compile(r"[-_. ]+(thumb(nail)?|macro|label|preview|overview)$", re.IGNORECASE)
+IN_ZARR = re.compile(r"(.*?\.zarr)/.*", re.IGNORECASE)
+ZARR_CHUNK = re.compile(r"(.*?)(/(c|s?[\d.]+)){2,}")  # a level, then a chunk's indices
 SERIES_UID_TAG = 0x0020000E
 DICOM_THREADS = 16
 
@@ -30,6 +32,7 @@ class SlideFile:
     location: Location
     parts: tuple[tuple[Location, int], ...]
     modified: int
+    is_zarr: bool = False
 
     @property
     def size(self) -> int:
@@ -43,7 +46,8 @@ def is_slide(location: Location) -> bool:
 
 
 def find_slides(source: PathLike) -> list[SlideFile]:
-    files = {location: info for location, info in find_files(source).items() if is_slide(location)}
+    listing = find_files(source)
+    files = {location: info for location, info in listing.items() if is_slide(location)}
     dicom = [location for location in files if location.suffix == ".dcm"]
     slides = list(_dicom_series(dicom))
     companions = set(dicom)
@@ -55,6 +59,10 @@ def find_slides(source: PathLike) -> list[SlideFile]:
     companions |= _previews(files)
     stems = {file.stem for file in files}
     slides += [_slide(_id(file, stems), file, {file: info}) for file, info in files.items() if file not in companions]
+    ids = {slide.slide_id for slide in slides}
+    for folder in _zarr_folders(listing.keys() - files.keys()):
+        # A converted copy may lie beside it, and keeps the id.
+        slides.append(SlideFile(f"{folder.stem}.zarr" if folder.stem in ids else folder.stem, folder, (), 0, True))
     require_distinct_ids((slide.slide_id, slide.location) for slide in slides)
     return sorted(slides, key=lambda slide: slide.slide_id)
 
@@ -71,6 +79,17 @@ def _previews(files: Collection[Location]) -> set[Location]:
     """Pictures named after a scan, such as a.png, a.svs.jpg or a_label.jpg, which can show a patient's name."""
     scans = {name for file in files if file.suffix not in PICTURES for name in (file.stem, file.name)}
     return {file for file in files if file.suffix in PICTURES and PREVIEW_ENDING.sub("", file.stem) in scans}
+
+
+def _zarr_folders(files: Collection[Location]) -> set[Location]:
+    """They cannot be read, but are listed so that none is passed over in silence."""
+    found = {
+        Location(match[1]) for file in files if (match := IN_ZARR.match(file.uri) or ZARR_CHUNK.fullmatch(file.uri))
+    }
+    marks = (".zgroup", "zarr.json")
+    found = {each for each in found if each.suffix == ".zarr" or any((each / mark).exists() for mark in marks)}
+    # Annotations are stores of their own, in the slide's folder under labels/.
+    return {each for each in found if each.parent.parent not in found}
 
 
 def _slide(slide_id: str, location: Location, parts: dict[Location, FileInfo]) -> SlideFile:

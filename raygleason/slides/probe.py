@@ -33,14 +33,15 @@ def probe(slide_and_table_mpp: tuple[SlideFile, float | None], config: Config) -
     # An empty mask looks just like a scan made with the lamp off, so its name must decide.
     may_be_mask = bool(MASK_NAME.search(file.slide_id))
     try:
-        with watchdog(min(HEADER_SECONDS, config.slides.stall_seconds)), open_slide(file) as slide:
+        seconds = min(HEADER_SECONDS, config.slides.stall_seconds)
+        with watchdog(seconds), open_slide(file, scene=config.slides.scene) as slide:
             format = slide.format
             if not check_thumbnail(slide) and may_be_mask:
                 require_brightfield(scattered_sample(slide))
             may_be_mask = False
             scale = resolve_scale(slide, config.tiling.mpp, table_mpp, config.slides.mpp)
             Grid.plan(slide, scale.mpp, config.tiling)
-            return Probe(reason=scale.note, format=format, mpp=scale.mpp, fingerprint=fingerprint(file))
+            return Probe(reason=scale.note, format=format, mpp=scale.mpp, fingerprint=fingerprint(file, slide.scene))
     except NeedsLocalCopy:
         return Probe(reason="It is opened when a worker has copied it.", fingerprint=fingerprint(file))
     except SlideError as error:

@@ -16,9 +16,9 @@ LEAST_YIELD = 0.01
 Scorer = Callable[[np.ndarray], np.ndarray]
 
 
-def slide_rng(seed: int, slide_id: str) -> np.random.Generator:
+def slide_rng(seed: int, identity: str) -> np.random.Generator:
     """A slide's choices depend on neither the other slides nor the order of work."""
-    return np.random.default_rng([seed, zlib.crc32(slide_id.encode())])
+    return np.random.default_rng([seed, zlib.crc32(identity.encode())])
 
 
 def select(

@@ -37,6 +37,10 @@ class Slide(ABC):
     mpp: float | None = None
     mpp_y: float | None = None
     objective_power: float | None = None
+    scene: int | None = None
+    """Which one this is, of a file that has several."""
+    bounds_x = bounds_y = 0
+    """Where the scanned area begins on level 0, which in some formats spans the whole glass."""
     is_remote = False
     is_slow_to_open = False
     """It was copied or decoded whole, so whoever has it open should read all that is needed."""

@@ -1,10 +1,13 @@
+import io
 import os
+import zipfile
 
 import h5py
 import numpy as np
 import pytest
 import torch
 
+import raygleason
 from raygleason.features.files import find_features
 from raygleason.features.summary import FeatureSummary, Sampling, common_encoder, summarise_files
 from raygleason.messages.errors import InputError
@@ -58,6 +61,7 @@ def test_bad_files_are_named_and_no_pickle_runs(tmp_path):
             return os.mkdir, (str(tmp_path / "sprung"),)
 
     torch.save(Trap(), tmp_path / "trap.pt")
+    torch.save(np.array([Trap()]), tmp_path / "boxed.pt")
     np.save(tmp_path / "objects.npy", np.array([Trap()]))
     torch.save({"features": torch.zeros(2, 2)}, tmp_path / "dict.pt")
     np.save(tmp_path / "nan.npy", np.full((3, 8), np.nan))
@@ -71,7 +75,7 @@ def test_bad_files_are_named_and_no_pickle_runs(tmp_path):
     summaries = [each.slide_id for each in found if isinstance(each, FeatureSummary)]
     faults = {each.slide_id: each.reason for each in found if each.slide_id not in summaries}
     causes = {"trap": "not safe", "objects": "cannot be read", "dict": "a dict", "nan": "NaN", "flat": "shape"}
-    causes |= {"coords": "neither", "uneven": "3 coordinates", "cut": "cannot be read"}
+    causes |= {"coords": "neither", "uneven": "3 coordinates", "cut": "cannot be read", "boxed": "not safe"}
     assert list(summaries) == ["good"] and not (tmp_path / "sprung").exists()
     assert {name: causes[name] in reason for name, reason in faults.items()} == dict.fromkeys(causes, True)
 
@@ -81,3 +85,55 @@ def test_a_mixture_of_widths_is_refused(tmp_path):
     np.save(tmp_path / "b.npy", FEATURES[:, :4])
     with pytest.raises(InputError, match=r"8 in 1, such as a; 4 in 1, such as b"):
         common_encoder(summarise_files(Sampling(1000, 0, 2), find_features(tmp_path)))
+
+
+@pytest.mark.parametrize("numpy_module", [b"numpy._core", b"numpy.core"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_tridents_pt_holds_a_numpy_array(tmp_path, dtype, numpy_module):
+    torch.save(FEATURES.astype(dtype), saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(tmp_path / "a.pt", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"numpy._core", numpy_module))
+    [file] = find_features(tmp_path)
+    assert (file.read()[0].features == FEATURES).all()
+    assert np.ndarray not in torch.serialization.get_safe_globals()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others"),
+    [
+        ("20x/features_uni/a.h5", ["20x/patches/a_patches.h5", "20x/slide_features_x/a.h5", "20x/features_uni/a.pt"]),
+        ("20x/features_uni/a.pt", ["20x/patches/a_patches.h5", "20x/slide_features_x/a.h5"]),
+        ("features/h5_files/a.h5", ["features/pt_files/a.pt", "patches/a.h5"]),
+        ("pt_files/a.pt", ["results/patches/a.h5"]),
+        ("patches/a.h5", []),
+    ],
+)
+def test_a_tools_whole_folder_gives_its_patch_features(tmp_path, wanted, others):
+    for name in (wanted, *others):
+        hdf5(tmp_path / name)
+    assert [file.location.path for file in find_features(tmp_path)] == [str(tmp_path / wanted)]
+
+
+def test_two_encoders_folders_are_named(tmp_path):
+    for name in ("features_uni/a.h5", "features_conch/a.h5"):
+        hdf5(tmp_path / name)
+    with pytest.raises(InputError, match=r"features_conch.*features_uni.*Give one"):
+        find_features(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("coords", "cause"),
+    [
+        (COORDS.T, "(2, 30)"),
+        (COORDS.ravel(), "(30, 2) is needed"),
+        (COORDS.reshape(15, 4), "(15, 4)"),
+        (COORDS.astype("S8"), "as numbers"),
+        (np.where(COORDS, COORDS, np.nan), "NaN"),
+    ],
+)
+def test_bad_coordinates_fail_their_slide_alone(tmp_path, coords, cause):
+    hdf5(tmp_path / "bad.h5", features=FEATURES, coords=coords)
+    hdf5(tmp_path / "good.h5", features=FEATURES[None], coords=COORDS[None])
+    slides = raygleason.check(tmp_path).slides.set_index("slide_id")
+    assert slides["status"].to_dict() == {"bad": "failed", "good": "ok"} and cause in slides["reason"]["bad"]

@@ -77,3 +77,18 @@ def test_too_many_slides_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("raygleason.storage.listing.MAX_SLIDES", 1)
     with pytest.raises(InputError, match="over the limit"):
         find_slides(touch(tmp_path, "a.svs", "b.svs"))
+
+
+@pytest.mark.parametrize(
+    ("folder", "slide_id", "files"),
+    [
+        ("b.ome.zarr", "b.ome", [".zgroup", "0/0/0.0.1", "OME/METADATA.ome.xml"]),
+        ("b", "b", [".zgroup", "0/0/0/1", "labels/cells/.zgroup", "labels/cells/0/0.0"]),
+        ("b", "b", ["zarr.json", "s0/zarr.json", "s0/c/0/0/1"]),
+        ("a.zarr", "a.zarr", ["zarr.json"]),
+    ],
+)
+def test_an_ome_zarr_folder_is_named_alone_or_beside_other_slides(tmp_path, folder, slide_id, files):
+    touch(tmp_path, "a.svs", "notes/2024/1", *(f"{folder}/{file}" for file in files))
+    assert ids(tmp_path) == ["a", slide_id]
+    assert "OME-Zarr" in probed(tmp_path / folder).reason

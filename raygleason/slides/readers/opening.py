@@ -34,11 +34,11 @@ class NeedsLocalCopy(RaygleasonError):
 
 
 @contextlib.contextmanager
-def open_slide(file: SlideFile, max_copy_gb: float | None = None) -> Iterator[Slide]:
+def open_slide(file: SlideFile, max_copy_gb: float | None = None, scene: int | None = None) -> Iterator[Slide]:
     _require_openable(file)
     with contextlib.ExitStack() as stack:
         with as_slide_error(is_remote=not file.location.is_local):
-            slide = _open(file, max_copy_gb, stack)
+            slide = _open(file, max_copy_gb, scene, stack)
         width, height = slide.levels[0].width, slide.levels[0].height
         if max(width, height) > MAX_SIDE_PIXELS or width * height > MAX_PIXELS:
             raise SlideError(
@@ -48,10 +48,10 @@ def open_slide(file: SlideFile, max_copy_gb: float | None = None) -> Iterator[Sl
         yield slide
 
 
-def fingerprint(file: SlideFile) -> str:
-    """A hash of blocks spread over the content, which a copy or a new name leaves as it is."""
+def fingerprint(file: SlideFile, scene: int | None = None) -> str:
+    """A hash of blocks spread over the content, which a copy or a new name leaves as it is. Scenes differ."""
     location, size = max(file.parts, key=lambda part: part[1])
-    hashed = hashlib.sha256(str(size).encode())
+    hashed = hashlib.sha256((f"{size} {scene}" if scene else str(size)).encode())
     with as_slide_error(is_remote=not location.is_local), location.open() as stream:
         for block in range(FINGERPRINT_BLOCKS):
             stream.seek(max(size - FINGERPRINT_BLOCK_BYTES, 0) * block // (FINGERPRINT_BLOCKS - 1))
@@ -61,6 +61,10 @@ def fingerprint(file: SlideFile) -> str:
 
 def _require_openable(file: SlideFile) -> None:
     location = file.location
+    if file.is_zarr:
+        raise SlideError(
+            "The OME-Zarr format cannot be read. Convert the slide to OME-TIFF, or use the scanner's file."
+        )
     if location.suffix in UNFINISHED:
         raise SlideError("Its download has not finished. Download it again.")
     if location.suffix in UNREADABLE:
@@ -75,7 +79,7 @@ def _require_openable(file: SlideFile) -> None:
         raise SlideError(f"This file is only an index, and its pixels are missing. Copy {rest} along with it.")
 
 
-def _open(file: SlideFile, max_copy_gb: float | None, stack: contextlib.ExitStack) -> Slide:
+def _open(file: SlideFile, max_copy_gb: float | None, scene: int | None, stack: contextlib.ExitStack) -> Slide:
     location = file.location
     buffered: Any = stack.enter_context(location.open_buffered())
     if len(file.parts) == 1 and location.suffix != ".dcm":
@@ -87,7 +91,7 @@ def _open(file: SlideFile, max_copy_gb: float | None, stack: contextlib.ExitStac
             if not tiff.pages:
                 raise SlideError(CUT_SHORT)
             if not needs_openslide(tiff):
-                return open_tiff(tiff, buffered.raw.read_at, file.size, remote=not location.is_local)
+                return open_tiff(tiff, buffered.raw.read_at, file.size, not location.is_local, scene)
     if location.is_local:
         return OpenSlideSlide(location.path)
     if max_copy_gb is None:

@@ -1,19 +1,30 @@
 """Which of a TIFF's pages are the scan, and whether the file holds them whole."""
 
 import itertools
-import re
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tifffile
 
 from raygleason.messages.errors import SlideError, SlideSkipped
+from raygleason.slides.readers.tiff_images import TiffImage, images_of
+from raygleason.slides.readers.tiff_scenes import choose_scene, has_shape_of, is_photograph, scenes_among
 
 MAX_PAGES = 256
-MACRO_SUBFILE_TYPE = 9
 DESCRIPTION_TAG = 270
 CUT_SHORT = "The file is cut short. Copy or download it again."
+NOT_RGB = "It is not an RGB image: it may be a fluorescence or grey scan. Use the brightfield H&E scan."
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """A scan and its shrunken copies, each as one RGB page or three of one channel. `scene` is None if it is alone."""
+
+    image: TiffImage
+    levels: list[list[Any]]
+    scene: int | None
 
 
 def needs_openslide(tiff: tifffile.TiffFile) -> bool:
@@ -23,38 +34,57 @@ def needs_openslide(tiff: tifffile.TiffFile) -> bool:
     return page.is_ndpi or page.is_philips or page.is_scn or ventana or page.software.startswith("MedScan")
 
 
-def pyramid(tiff: tifffile.TiffFile, size: int) -> list[list[Any]]:
-    """The scan and its shrunken copies, each as a list of pages."""
+def pyramid(tiff: tifffile.TiffFile, size: int, scene: int | None) -> Pyramid:
     pages: list[Any] = [page.aspage() for page in itertools.islice(tiff.pages, MAX_PAGES)]
     if _is_cut_short(tiff, pages, size):
         raise SlideError(CUT_SHORT)
+    images = images_of(tiff, pages)
     # The photograph of the glass can have more pixels than a small scan.
-    pages = [page for page in pages if not _is_photograph(page)] or pages
-    base = max(pages, key=lambda page: page.imagewidth * page.imagelength)
-    if base.photometric == tifffile.PHOTOMETRIC.PALETTE:
+    photographs = [image for image in images if is_photograph(image)]
+    images = [image for image in images if image not in photographs] or images
+    largest = max(images, key=lambda image: image.area)
+    if largest.page.photometric == tifffile.PHOTOMETRIC.PALETTE:
         raise SlideSkipped("It is an indexed-colour picture, such as an annotation mask, and no H&E image.")
-    if base.bitspersample == 8 and base.samplesperpixel == 1 and tiff.series[0].shape[:-2] == (3,):
-        return [list(level.pages) for level in tiff.series[0].levels]
-    cmyk = base.photometric == tifffile.PHOTOMETRIC.SEPARATED
-    if base.samplesperpixel not in (3, 4) or base.dtype not in (np.uint8, np.uint16) or cmyk:
-        raise SlideError("It is not an RGB image: it may be a fluorescence or grey scan. Use the brightfield H&E scan.")
+    channel_levels = _channel_levels(tiff) if any(image.page.samplesperpixel == 1 for image in images) else {}
+    images = [image for image in images if _is_rgb(image, image.page.offset in channel_levels)]
+    if largest not in images:
+        raise SlideError(NOT_RGB)
 
+    scenes = scenes_among(images)
+    image = choose_scene(scenes, scene)
+    if len(scenes) > 1:  # each is followed by its own levels
+        starts = {each.page.offset for each in scenes}
+        pages = list(itertools.takewhile(lambda page: page.offset not in starts, pages[image.page.index + 1 :]))
+    pages = [page for page in pages if all(page.offset != each.page.offset for each in photographs)]
+    levels = channel_levels.get(image.page.offset) or [[page] for page in _levels(image.page, pages)]
+    return Pyramid(image, levels, scene if len(scenes) > 1 else None)
+
+
+def _is_rgb(image: TiffImage, has_three_pages: bool) -> bool:
+    page = image.page
+    has_three_colours = has_three_pages or page.samplesperpixel in (3, 4)
+    cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED
+    return has_three_colours and page.dtype in (np.uint8, np.uint16) and not cmyk and not image.is_fluorescence
+
+
+def _channel_levels(tiff: tifffile.TiffFile) -> dict[int, list[list[Any]]]:
+    """The levels of each image that has a page for each of three channels, by the offset of its first page."""
+    return {
+        series.keyframe.offset: [list(level.pages) for level in series.levels]
+        for series in tiff.series
+        if series.shape[:-2] == (3,) and all(page is not None and page.parent is tiff for page in series.pages)
+    }
+
+
+def _levels(base: Any, pages: list[Any]) -> list[Any]:
     # Where the scan lists its own levels, the file's other images are something else.
     others = [page.aspage() for page in base.pages] if base.subifds else pages
     levels = [base]
     for page in sorted(others, key=lambda page: -page.imagewidth):
-        height = base.imagelength * page.imagewidth / base.imagewidth
-        same_shape = abs(page.imagelength - height) <= 1 + base.imagelength / base.imagewidth
-        smaller = page.imagewidth < levels[-1].imagewidth
-        if smaller and same_shape and page.is_tiled and page.samplesperpixel == base.samplesperpixel:
+        alike = page.is_tiled and page.samplesperpixel == base.samplesperpixel and has_shape_of(page, base)
+        if alike and page.imagewidth < levels[-1].imagewidth:
             levels.append(page)
-    return [[page] for page in levels]
-
-
-def _is_photograph(page: Any) -> bool:
-    named = re.search(r"^(label|macro)\b", page.description[:200], re.IGNORECASE | re.MULTILINE)
-    # The Aperio GT450 gives its label and macro images no description.
-    return bool(named) or page.subfiletype == MACRO_SUBFILE_TYPE or (page.is_reduced and not page.is_tiled)
+    return levels
 
 
 def _is_cut_short(tiff: tifffile.TiffFile, pages: list[Any], size: int) -> bool:

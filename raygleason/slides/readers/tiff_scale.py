@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import tifffile
-
 from raygleason.slides.slide import number
 
 MICRONS_PER_TAG_UNIT = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}
@@ -13,9 +11,9 @@ MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1, "μm": 1, "um": 1, "mm": 1e3, "cm"
 COARSEST_TAG_MPP = 10
 
 
-def tiff_mpp(tiff: tifffile.TiffFile, page: Any, axis: str) -> float | None:
+def tiff_mpp(page: Any, ome_pixels: dict[str, str], axis: str) -> float | None:
     """A pixel's side in µm, along "X" or "Y"."""
-    return aperio_field(page, "MPP") or _ome_mpp(tiff, page.imagewidth, axis) or _tag_mpp(page, axis)
+    return aperio_field(page, "MPP") or _ome_mpp(ome_pixels, axis) or _tag_mpp(page, axis)
 
 
 def aperio_field(page: Any, name: str) -> float | None:
@@ -23,14 +21,9 @@ def aperio_field(page: Any, name: str) -> float | None:
     return number(found[1]) if found else None
 
 
-def _ome_mpp(tiff: tifffile.TiffFile, width: int, axis: str) -> float | None:
-    if not tiff.ome_metadata:
-        return None
-    images = tifffile.xml2dict(tiff.ome_metadata)["OME"].get("Image", [])
-    for pixels in (image["Pixels"] for image in (images if isinstance(images, list) else [images])):
-        if pixels["SizeX"] == width and (size := number(pixels.get(f"PhysicalSize{axis}"))):
-            return size * MICRONS_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0) or None
-    return None
+def _ome_mpp(pixels: dict[str, str], axis: str) -> float | None:
+    size = number(pixels.get(f"PhysicalSize{axis}")) or 0
+    return size * MICRONS_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0) or None
 
 
 def _tag_mpp(page: Any, axis: str) -> float | None:

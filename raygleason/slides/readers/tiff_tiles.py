@@ -1,5 +1,6 @@
 """One level of a TIFF, decoded from the file's own tiles or strips."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ import imagecodecs
 import numpy as np
 import simplejpeg
 
-from raygleason.slides.slide import on_white
+from raygleason.messages.errors import SlideError
+from raygleason.slides.readers.tiff_layout import CUT_SHORT
 
 ReadAt = Callable[[int, int], bytes]  # (length, offset)
 
@@ -20,12 +22,13 @@ RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 CHROMA_STEP_BYTE = 46
 YCBCR_TO_RGB = np.array([[1, 0, 1.402, -179.456], [1, -0.344136, -0.714136, 135.459], [1, 1.772, 0, -226.816]])
 RAW_STRIP_ROWS = 64
+DECODER_ERRORS = (ValueError, RuntimeError, IndexError)  # a storage fault is an OSError, and no damage
 
 
 class TileGrid:
-    """`pages` is one RGB page, or three pages of one channel each."""
+    """`pages` is one RGB page, or three pages of one channel each. `missing` marks the tiles of zero length."""
 
-    def __init__(self, pages: Sequence[Any]) -> None:
+    def __init__(self, pages: Sequence[Any], file_size: int) -> None:
         self.page = page = pages[0].keyframe
         self.width, self.height = page.imagewidth, page.imagelength
         self.offsets = np.concatenate([np.asarray(each.dataoffsets, np.int64) for each in pages])
@@ -41,22 +44,30 @@ class TileGrid:
             self.offsets = self.offsets[0] + tops * row_bytes
             self.lengths = np.minimum(RAW_STRIP_ROWS, self.height - tops) * row_bytes
         self.columns, self.rows = -(-self.width // self.tile_width), -(-self.height // self.tile_height)
+        count = self.planes * self.rows * self.columns
+        if len(self.offsets) < count or (self.offsets + self.lengths).max() > file_size:
+            raise SlideError(CUT_SHORT)
+        self.missing = ((self.lengths == 0) | (self.offsets == 0))[:count].reshape(-1, self.rows, self.columns).any(0)
         self._generic_decode = page.decode
         marker = RGB_MARKER if page.photometric == PHOTOMETRIC_RGB else b""
         self._jpeg_header = b"\xff\xd8" + marker + (page.jpegtables or b"")[2:-2]
 
-    def tile(self, read_at: ReadAt, row: int, column: int) -> np.ndarray | None:
-        """RGB pixels, cut to the image's edge, or None for a tile that the scanner left out."""
+    def tile(self, read_at: ReadAt, row: int, column: int) -> np.ndarray:
+        """Its samples as they are stored, cut to the image's edge."""
         indices = [(plane * self.rows + row) * self.columns + column for plane in range(self.planes)]
-        if not self.lengths[indices[0]] or not self.offsets[indices[0]]:
-            return None
         planes = [self._decode(read_at(int(self.lengths[i]), int(self.offsets[i])), indices[0]) for i in indices]
-        pixels = as_rgb(planes[0] if len(planes) == 1 else np.dstack(planes))
+        pixels = planes[0] if len(planes) == 1 else np.dstack(planes)
         height = min(self.tile_height, self.height - row * self.tile_height)
         width = min(self.tile_width, self.width - column * self.tile_width)
         if pixels.shape[0] < height or pixels.shape[1] < width:
             raise ValueError("the tile is smaller than its place")
         return pixels[:height, :width]
+
+    def under(self, other: "TileGrid", row: int, column: int) -> tuple[slice, slice]:
+        """The rows and columns of this level's tiles that lie under a tile of another."""
+        down = other.tile_height / other.height * self.height / self.tile_height
+        across = other.tile_width / other.width * self.width / self.tile_width
+        return _span(row * down, down), _span(column * across, across)
 
     def _decode(self, data: bytes, index: int) -> np.ndarray:
         page = self.page
@@ -74,7 +85,7 @@ class TileGrid:
         return self._generic_decode(data, index, jpegtables=page.jpegtables)[0][0]
 
 
-def as_rgb(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype.itemsize == 2:
-        pixels = (pixels >> 8).astype(np.uint8)
-    return on_white(pixels) if pixels.shape[-1] == 4 else pixels
+def _span(start: float, length: float) -> slice:
+    """A sliver of a tile is left out, since it comes only of a level's rounded size."""
+    sliver = min(length, 1) / 20
+    return slice(math.floor(start + sliver), math.ceil(start + length - sliver))
