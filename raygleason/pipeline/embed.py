@@ -87,7 +87,7 @@ class Tiler:
             scale = resolve_scale(slide, config.tiling.mpp, source.table_mpp, config.slides.mpp)
             grid = Grid.plan(slide, scale.mpp, config.tiling)
             mask = mask_slide(slide, grid, scale.mpp, threads)
-            tissue = tissue_positions(slide, grid, mask, config.tiling)
+            tissue = tissue_positions(slide, grid, mask, config.tiling, config.selection)
             # By content, so that a renamed slide gives the same result. The paper's configs keep their released draw.
             rng = slide_rng(config.seed, batch.slide_id if config.selection.exhaustive else source.fingerprint)
             selected, scores = select_positions(slide, grid, tissue, config.selection, rng, threads)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from raygleason.slides.strokes import disc, find_strokes
+
 INK_MPP = 24.0  # several cells to a pixel, so that one nucleus or red cell is never judged alone
 DENSITY_STEPS = 64  # uint8 steps to one unit of optical density (natural logarithm)
 
@@ -28,6 +30,7 @@ UNUSUAL_SHIFT = 0.1  # from the slide's usual tissue
 
 LEAST_PLAIN_SHARE = 0.1  # of a stroke, which must be plainly ink for the rest to be believed
 THINNEST_STROKE_UM = 70
+PEN_UM = 150  # dust and the dye on a specimen's edge are thinner
 FRINGE_UM = 300
 MARGIN_UM = 48
 
@@ -38,8 +41,8 @@ class Density(NamedTuple):
     blue: np.ndarray
 
 
-def find_ink(density: np.ndarray, mpp: float) -> np.ndarray:
-    """A uint8 mask of ink with a margin, from an RGB image of optical density in `DENSITY_STEPS`."""
+def find_ink(density: np.ndarray, mpp: float) -> tuple[np.ndarray, np.ndarray]:
+    """Uint8 masks with a margin, of all ink and of what is as broad as pen, from RGB densities in `DENSITY_STEPS`."""
     height, width = density.shape[:2]
     shrink = max(1, round(INK_MPP / mpp))
     # OpenCV averages much faster over whole blocks.
@@ -53,14 +56,14 @@ def find_ink(density: np.ndarray, mpp: float) -> np.ndarray:
     if ink.any():
         # Thin ink over tissue can pass for stain, so it is believed only where it adjoins ink that cannot.
         ink = _with_fringe(_with_strokes(ink, pixels, usual, mpp), pixels, usual, mpp)
-        ink = cv2.dilate(ink, disc(MARGIN_UM / mpp))
-    return cv2.resize(ink, padded.shape[1::-1], interpolation=cv2.INTER_NEAREST)[:height, :width]
+    ink = ink | find_strokes(cv2.merge(pixels), ink, mpp)
+    pen = cv2.dilate(cv2.morphologyEx(ink, cv2.MORPH_OPEN, disc(PEN_UM / 2 / mpp)), disc(PEN_UM / 2 / mpp)) & ink
 
+    def with_margin(mask: np.ndarray) -> np.ndarray:
+        mask = cv2.dilate(mask, disc(MARGIN_UM / mpp))
+        return cv2.resize(mask, padded.shape[1::-1], interpolation=cv2.INTER_NEAREST)[:height, :width]
 
-def disc(radius_px: float) -> np.ndarray:
-    """A round structuring element, at least 3 px wide."""
-    width = 2 * max(1, round(radius_px)) + 1
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
+    return with_margin(ink), with_margin(pen)
 
 
 def _usual_tissue(pixels: Density) -> Density:

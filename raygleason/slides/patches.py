@@ -16,6 +16,7 @@ from raygleason.slides.tissue import MASK_MPP, Masks, find_tissue, require_brigh
 
 MIN_MASK_PIXELS_PER_PATCH = 4
 SCREEN_SHRINK = 4
+MOST_THIN_INK = 1 / 3  # of a patch; most of that is the safety margin
 MAX_PATCHES = 250_000
 ALL_DAMAGED = "Every selected patch is damaged. Copy or scan the slide again."
 
@@ -32,13 +33,18 @@ def mask_slide(slide: Slide, grid: Grid, mpp: float, threads: int = 1) -> SlideM
     return SlideMask(overview, find_tissue(overview.pixels, mpp * overview.downsample))
 
 
-def tissue_positions(slide: Slide, grid: Grid, mask: SlideMask, tiling: Tiling) -> np.ndarray:
-    """The (column, row) of each patch that has enough tissue and is free of ink."""
+def tissue_positions(slide: Slide, grid: Grid, mask: SlideMask, tiling: Tiling, selection: Selection) -> np.ndarray:
+    """The (column, row) of each patch that has enough tissue and is not marred by ink."""
     positions, side = grid.positions(slide, tiling.pad), grid.base_side / mask.overview.downsample
     tissue = patch_means(mask.masks.tissue, positions, side) * grid.share_on_slide(slide, positions)
     positions = positions[tissue >= tiling.min_tissue]
-    # Ink outscores any nucleus, so a patch that so much as touches it would be chosen first.
-    positions = positions[patch_means(mask.masks.ink, positions, side) == 0]
+    ink = patch_means(mask.masks.ink, positions, side)
+    if selection.top_fraction < 1:
+        # Ink outscores any nucleus, so a patch that so much as touches it would be chosen first.
+        positions = positions[ink == 0]
+    else:
+        # Dust, a small fold or the dye on a core's edge leaves the rest of its patch as good as any.
+        positions = positions[(ink <= MOST_THIN_INK) & (patch_means(mask.masks.pen, positions, side) == 0)]
     if not len(positions):
         raise SlideError(
             f"No {tiling.size * tiling.mpp:g} µm patch is {tiling.min_tissue:.0%} tissue and free of ink. "

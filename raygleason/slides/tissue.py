@@ -38,21 +38,22 @@ LARGEST_SPECK_UM2 = 4_000
 
 @dataclass(frozen=True)
 class Masks:
-    """Two disjoint boolean arrays of the overview's size. `ink` includes a safety margin."""
+    """Boolean arrays of the overview's size. `ink` has a safety margin and no tissue, and `pen` is its broad part."""
 
     tissue: np.ndarray
     ink: np.ndarray
+    pen: np.ndarray
 
 
 def find_tissue(overview: np.ndarray, mpp: float) -> Masks:
     """Find the tissue and the ink in an RGB uint8 overview whose pixels are `mpp` µm wide."""
     density = _optical_density(overview)
-    ink = find_ink(density, mpp)
+    ink, pen = find_ink(density, mpp)
     stain = cv2.medianBlur(cv2.transform(density, -MAGENTA * STAIN_STEPS / DENSITY_STEPS), 3)
     stained = (stain > _stain_threshold(_sample(stain)[_sample(ink) == 0])) & (ink == 0)
     tissue = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, disc(CRACK_UM / mpp))
     _tidy(tissue, mpp)
-    return Masks(tissue=tissue > ink, ink=ink > 0)
+    return Masks(tissue=tissue > ink, ink=ink > 0, pen=pen > 0)
 
 
 def require_brightfield(overview: np.ndarray) -> None:

@@ -127,7 +127,7 @@ def patches_from(slide, mpp, config, threads=1):
     """What the embed step's first two stages find on an open slide, before colour normalisation."""
     grid = Grid.plan(slide, mpp, config.tiling)
     mask = mask_slide(slide, grid, mpp, threads)
-    tissue = tissue_positions(slide, grid, mask, config.tiling)
+    tissue = tissue_positions(slide, grid, mask, config.tiling, config.selection)
     selected, _ = select_positions(slide, grid, tissue, config.selection, slide_rng(config.seed, "slide"), threads)
     positions, pixels = read_patches(slide, grid, selected, threads)
     places = {"xy": grid.base_corners(positions), "tissue_xy": grid.base_corners(tissue), "side": grid.base_side}

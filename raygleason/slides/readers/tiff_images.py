@@ -45,7 +45,7 @@ class TiffImage:
     def rgb_order(self) -> list[int]:
         """Which channel is red, which green and which blue: by their names, or else by their display colours."""
         if self.page.photometric == tifffile.PHOTOMETRIC.MINISBLACK:
-            named = [[bool(name.search(each.get("Name", ""))) for name in COLOUR_NAMES] for each in self.channels]
+            named = [[len(name.findall(each.get("Name", ""))) for name in COLOUR_NAMES] for each in self.channels]
             # A Color is RGBA in one signed integer.
             shown = [[int(each.get("Color", -1)) >> shift & 255 for shift in (24, 16, 8)] for each in self.channels]
             for strengths in (named, shown):
@@ -65,12 +65,15 @@ def _ome_images(tiff: tifffile.TiffFile) -> list[TiffImage]:
     if not tiff.ome_metadata:
         return []
     root, images = ElementTree.fromstring(tiff.ome_metadata), dict[int, TiffImage]()
+    # Each file of a set describes the images of all. A lone file may name itself wrongly, or not at all.
+    files = {uuid.text for uuid in root.findall(".//{*}TiffData/{*}UUID")}
+    ours = {None, root.get("UUID")} | (files if len(files) == 1 else set())
     for image in root.findall("{*}Image[{*}Pixels]"):
         [pixels] = image.findall("{*}Pixels")
-        # Each file of a set describes the images of all.
-        here = [data for data in pixels.findall("{*}TiffData") if data.findtext("{*}UUID") in (None, root.get("UUID"))]
-        if here or len(root.findall("{*}Image")) == 1:
-            index = min((int(data.get("IFD", 0)) for data in here), default=0)
+        places = pixels.findall("{*}TiffData")
+        here = [place for place in places if place.findtext("{*}UUID") in ours]
+        if here or not places:
+            index = min((int(place.get("IFD", 0)) for place in here), default=0)
             channels = [channel.attrib for channel in pixels.findall("{*}Channel")]
             page = tiff.pages[index].aspage()
             images.setdefault(index, TiffImage(page, image.get("Name", ""), pixels.attrib, channels))

@@ -93,7 +93,8 @@ def _is_cut_short(tiff: tifffile.TiffFile, pages: list[Any], size: int) -> bool:
     for page in pages:
         if not len(page.dataoffsets) or len(page.dataoffsets) != len(page.databytecounts):
             return True
-        ends = [page.dataoffsets[-1] + page.databytecounts[-1], *(offset + 1 for offset in page.subifds or ())]
+        last_bytes = page.databytecounts[-1]  # a tile of zero length may have any offset
+        ends = [last_bytes and page.dataoffsets[-1] + last_bytes, *(offset + 1 for offset in page.subifds or ())]
         file.seek(page.offset)
         [tags] = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
         for code, _, length, value in struct.iter_unpack(form.tagheaderformat, file.read(tags * form.tagsize)):

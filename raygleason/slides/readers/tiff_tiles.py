@@ -45,7 +45,7 @@ class TileGrid:
             self.lengths = np.minimum(RAW_STRIP_ROWS, self.height - tops) * row_bytes
         self.columns, self.rows = -(-self.width // self.tile_width), -(-self.height // self.tile_height)
         count = self.planes * self.rows * self.columns
-        if len(self.offsets) < count or (self.offsets + self.lengths).max() > file_size:
+        if len(self.offsets) < count or ((self.offsets + self.lengths > file_size) & (self.lengths > 0)).any():
             raise SlideError(CUT_SHORT)
         self.missing = ((self.lengths == 0) | (self.offsets == 0))[:count].reshape(-1, self.rows, self.columns).any(0)
         self._generic_decode = page.decode
