@@ -16,7 +16,7 @@ from raygleason.storage.location import Location, PathLike
 TRAINING_SLIDES = {(0, 0): 8, (3, 3): 4, (3, 4): 12, (4, 3): 12, (4, 4): 4}
 NEW_SLIDES = {(4, 3): 1}
 # Long and thin, as a needle core is. The tumour's share of the tissue has nothing to do with its grade.
-CORE_SIZE, TUMOUR_SHARES = (1536, 6144), (0.4, 0.15, 0.8, 0.25)
+CORE_SIZE, TUMOUR_SHARES = (1024, 6144), (0.4, 0.15, 0.8, 0.25)
 
 
 def demo(out: PathLike = "raygleason-demo", **options: Unpack[Options]) -> DemoResult:

@@ -8,7 +8,7 @@ from raygleason.features.embeddings import read_embeddings, read_metadata
 from raygleason.messages.console import progress, say, some
 from raygleason.messages.errors import InputError
 from raygleason.reporting.exports import qupath_geojson, stamp_hdf5, trident_hdf5
-from raygleason.runs.folder import RunFolder
+from raygleason.runs.folder import RunFolder, require_outside_models
 from raygleason.storage.layout import file_name
 from raygleason.storage.location import Location, PathLike, digest
 
@@ -22,6 +22,7 @@ def export(run: PathLike, format: str, out: PathLike) -> list[str]:
     if format != "qupath" and format not in FEATURE_WRITERS:
         raise InputError(f"--format takes qupath, trident or stamp, not {format!r}.")
     folder, target = RunFolder.existing(run), Location.of(out)
+    require_outside_models(target)
     count, files = _geojson(folder) if format == "qupath" else _hdf5(folder, format)
     suffix = ".geojson" if format == "qupath" else ".h5"
     written, kept, seen = list[str](), list[str](), set[str]()

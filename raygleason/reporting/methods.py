@@ -45,7 +45,7 @@ def _patches(config: Config) -> Iterator[str]:
     tiling, selection = config.tiling, config.selection
     yield (
         f"Slides were cut into patches of {tiling.size} × {tiling.size} pixels at {tiling.mpp:g} µm per pixel, keeping "
-        f"those at least {tiling.min_tissue * 100:g}% tissue and free of ink."
+        f"those at least {tiling.min_tissue * 100:g}% tissue and free of {'pen' if selection.top_fraction == 1 else 'ink'}."
     )
     cap = selection.max_patches
     drawn = f"Up to {cap:,} a slide were drawn at random" if cap else "All were taken"

@@ -24,9 +24,9 @@ def embed_five(cohort, out, settings=QUICK):
 
 def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(cohort, tmp_path, hook):
     hook("""
-        @before("raygleason.pipeline.embed:slide_rng")
-        def hang_while_tiling(seed, slide_id):
-            if slide_id.endswith("000"):
+        @before("raygleason.pipeline.embed:Tiler._tile")
+        def hang_while_tiling(tiler, slide, batch):
+            if batch.slide_id.endswith("000"):
                 import faulthandler
                 faulthandler.dump_traceback_later(0.1, exit=True, file=2)  # the watchdog, without its wait
                 time.sleep(600)
@@ -43,9 +43,9 @@ def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(cohort, tmp_path,
 
 def test_three_preemptions_do_not_count_against_the_slide_being_read(cohort, tmp_path, hook):
     hook("""
-        @before("raygleason.pipeline.embed:slide_rng")
-        def preempt(seed, slide_id):
-            if slide_id.endswith("002") and len(list(HERE.glob("preempted-*"))) < 3:
+        @before("raygleason.pipeline.embed:Tiler._tile")
+        def preempt(tiler, slide, batch):
+            if batch.slide_id.endswith("002") and len(list(HERE.glob("preempted-*"))) < 3:
                 (HERE / f"preempted-{os.getpid()}").touch()
                 is_actor = Path("/proc/self/cmdline").read_bytes().startswith(b"ray::")
                 os.kill(os.getpid() if is_actor else os.getppid(), 9)
