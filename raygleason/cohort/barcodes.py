@@ -35,3 +35,9 @@ def parse_barcode(text: str) -> Barcode | None:
         frozen=section in ("TS", "BS", "MS"),
         lineage=tuple(filter(None, lineage)),
     )
+
+
+def is_normal(text: str) -> bool:
+    """Whether it starts with the barcode of a sample of normal tissue."""
+    barcode = parse_barcode(text)
+    return barcode is not None and barcode.normal

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from raygleason.messages.errors import InputError
 
@@ -31,6 +32,7 @@ def as_text(value: object) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+@lru_cache(4096)
 def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell) is not None
 

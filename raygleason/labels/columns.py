@@ -1,142 +1,116 @@
-"""Which column means what."""
+"""Which column means what. One is taken when its whole name and its cells agree; otherwise the user is asked."""
 
-import re
-import unicodedata
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass
 
 from raygleason.cohort.barcodes import parse_barcode
 from raygleason.config.schema import LabelColumns
-from raygleason.labels.cells import is_missing
+from raygleason.labels.cells import as_text, is_missing
 from raygleason.labels.ids import without_extension, without_folder
+from raygleason.labels.names import GRADE_ROLES, ID_ROLES, OF_A_BIOPSY, meanings
 from raygleason.labels.notation import parse_gleason, reconcile
 from raygleason.labels.tables import Table
+from raygleason.labels.values import bears_out, looks_like_grades
 from raygleason.messages.errors import InputError
 
-ID_ROLES = frozenset({"slide", "patient"})
-GRADE_ROLES = frozenset({"gleason", "primary", "secondary", "isup"})
-
-_ID_WORDS = (
-    r"(?: ?(?:id|ids|identifier|name|no|nr|num|number|code|barcode|uuid|path|file"
-    r"|bcr|submitter|anon|anonymi[sz]ed|pseudo|study|unique|he))*"
-)
-_NOT_A_GRADE = re.compile(
-    r"\b(tertiary|third|percent\w*|pct|fraction|date|comments?|notes?|length|area|confidence|probability)\b"
-)
+NO_COLUMN = "none"
+"""As a setting's value, it says that the table has no such column."""
+_FINDINGS = GRADE_ROLES | {"diagnosis"}
 
 
-def _id(nouns: str) -> str:
-    return rf"{_ID_WORDS} ?(?:(?:{nouns})s? ?)+{_ID_WORDS}"
+@dataclass(frozen=True)
+class Columns:
+    table: Table
+    places: dict[str, int]
+    """By role."""
+
+    def name(self, role: str) -> str:
+        return self.table.header[self.places[role]]
+
+    def unused(self, like: Callable[[str, list[str]], bool]) -> list[int]:
+        others = sorted(set(range(len(self.table.header))) - set(self.places.values()))
+        return [at for at in others if (cells := self.table.filled(at)) and like(self.table.header[at], cells)]
 
 
-def _pattern(ordinals: str, digit: int) -> str:
-    return (
-        rf"(?=.*\b({ordinals})\b).*\b(gleason|pattern|grade|gs|gp)\b.*|{ordinals}"
-        rf"|(gleason|(gleason )?(pattern|grade)|gp) {digit}"
-    )
-
-
-# Each rule is a role, a rank and the names that fit. The first rule that fits a name gives its meaning, and a
-# column of rank 1 or 2 is used only where its role has none of a lower rank.
-_RULES = [
-    (role, rank, re.compile(pattern))
-    for role, rank, pattern in [
-        ("slide", 0, _id("slide|image|img|wsi|file|scan|svs")),
-        ("slide", 1, _id("sample|specimen|biopsy|core|accession")),
-        ("slide", 2, "id|name|barcode|path"),
-        ("patient", 0, _id("patient|pat|pt|subject|participant|person|donor|pid|mrn")),
-        ("patient", 1, _id("case|submitter")),
-        ("site", 0, "(data |study |tissue source )?" + _id("site|cent(?:er|re)|hospital|institution|provider|clinic")),
-        ("mpp", 0, r"(\w+ )?mpp( x)?( um.*)?|(um|microns?|micromet\w+) (per )?(px|pixel)|pixel size( um)?"),
-        ("primary", 0, _pattern("primary|first|major|dominant", 1)),
-        ("secondary", 0, _pattern("secondary|second|minor", 2)),
-        ("isup", 0, r".*\b(isup(grade)?|ggg?|grade ?group|gleason group)\b.*"),
-        ("gleason", 0, r".*\b(gleason\w*|gs)\b.*"),
-        ("gleason", 1, "grade|score|label"),
-    ]
-]
-
-
-@lru_cache(4096)
-def meaning(name: str) -> tuple[str, int] | None:
-    """The role and the rank of a column's name."""
-    if len(name) > 120:
-        return None
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID)", " ", name).replace("%", " percent ")
-    plain = unicodedata.normalize("NFKD", spaced).casefold().replace("μ", "u")
-    words = " ".join(re.findall(r"[a-z]+|\d+", plain))
-    if _NOT_A_GRADE.search(words):
-        return None
-    return next(((role, rank) for role, rank, rule in _RULES if rule.fullmatch(words)), None)
-
-
-def header_fit(row: list[str], named: LabelColumns) -> int:
-    roles = {found[0] for cell in row if (found := meaning(cell))}
-    roles |= {role for role, name in _named(named).items() if _places_of(name, row)}
-    return bool(roles & ID_ROLES) + bool(roles & {*GRADE_ROLES, "mpp"})
-
-
-def find_columns(table: Table, named: LabelColumns) -> dict[str, int]:
-    """The place of the column for each role that the table has."""
-    candidates = {role: _places_of(name, table.header) for role, name in _named(named).items()}
-    for role, places in candidates.items():
-        if not places:
-            raise InputError(f"no column is called {getattr(named, role)!r}. Set labels.{role} to {_any_of(table)}.")
-    candidates |= _recognised(table, candidates)
-    columns = {role: _choose(table, role, places) for role, places in candidates.items()}
-
-    if not columns.keys() & ID_ROLES:
-        raise InputError(
-            "no column of slide or patient ids was recognised. "
-            f"Use --set labels.slide=NAME or --set labels.patient=NAME with {_any_of(table)}."
-        )
-    if not (columns.keys() & {"gleason", "isup", "mpp"} or columns.keys() >= {"primary", "secondary"}):
-        raise InputError(
-            "no column with grades in it was recognised. Use --set labels.gleason=NAME, labels.isup, "
-            f"or labels.primary and labels.secondary with {_any_of(table)}."
-        )
-    return columns
-
-
-def _named(named: LabelColumns) -> dict[str, str]:
+def named_columns(named: LabelColumns) -> dict[str, str]:
     return named.model_dump(exclude={"sheet", "ids_per_site", "codes"}, exclude_none=True)
 
 
-def _places_of(name: str, header: list[str]) -> list[int]:
-    name = unicodedata.normalize("NFC", name).strip()
+def places_of(name: str, header: list[str]) -> list[int]:
+    name = as_text(name)
     exact = [place for place, cell in enumerate(header) if cell == name]
     return exact or [place for place, cell in enumerate(header) if cell.casefold().split() == name.casefold().split()]
 
 
-def _recognised(table: Table, named: dict[str, list[int]]) -> dict[str, list[int]]:
-    """The best candidates for each role that the user left open."""
-    closed = set(named)
-    if closed & GRADE_ROLES:
+def header_fit(row: list[str], named: LabelColumns) -> int:
+    roles = {role for cell in row for role in meanings(cell)}
+    roles |= {role for role, name in named_columns(named).items() if places_of(name, row)}
+    return bool(roles & ID_ROLES) + bool(roles & {*GRADE_ROLES, "mpp"})
+
+
+def find_columns(table: Table, settings: LabelColumns) -> Columns:
+    named = named_columns(settings)
+    given = {role: places for role, name in named.items() if (places := places_of(name, table.header))}
+    # Another table may have the named id column, and this one its own.
+    closed = {role for role in named if role in given or role not in ID_ROLES or named[role] == NO_COLUMN}
+    if grades := {role for role in closed & GRADE_ROLES if named[role] != NO_COLUMN}:
         # Other grade columns may be of another specimen or reader, and must not overrule the one asked for.
-        closed |= {"gleason", "isup"} if closed & {"primary", "secondary"} else GRADE_ROLES
-    taken = {place for places in named.values() for place in places}
+        closed |= {"gleason", "isup", "diagnosis"} if grades & {"primary", "secondary"} else _FINDINGS
+    ranks = _candidates(table, closed, {place for places in given.values() for place in places})
+
+    columns = Columns(table, {role: _choose(table, role, places) for role, places in given.items()})
+    for role in sorted(ranks, key=lambda role: role != "patient"):
+        if role == "slide" and "patient" in columns.places:
+            # Cores and slides are often numbered anew for each patient.
+            ranks[role] = {
+                at: rank + 5 * table.spans(at, columns.places["patient"]) for at, rank in ranks[role].items()
+            }
+        best = min(ranks[role].values())
+        tied = (best, OF_A_BIOPSY) if role in GRADE_ROLES and best == 1 else (best,)
+        columns.places[role] = _choose(table, role, [at for at, rank in ranks[role].items() if rank in tied])
+
+    if not columns.places.keys() & ID_ROLES:
+        raise InputError(
+            "no column of slide or patient ids was recognised. "
+            f"Use --set labels.slide=NAME or --set labels.patient=NAME with one of: {listed(table.header)}."
+        )
+    # A biopsy's grade is the slide's only if no other specimen's is there to choose.
+    doubtful = any(min(ranks[role].values()) >= OF_A_BIOPSY for role in ranks.keys() & GRADE_ROLES)
+    half = not columns.places.keys() & {"gleason", "isup"} and not columns.places.keys() >= {"primary", "secondary"}
+    rivals = [at for at in columns.unused(looks_like_grades) if not meanings(table.header[at])] if doubtful else []
+    unused = _FINDINGS if half or rivals else ()
+    kept = sorted(columns.places.items(), key=lambda item: item[1])
+    return Columns(table, {role: place for role, place in kept if role not in unused})
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(repr(name[:60]) for name in names[:30]) + (f" and {len(names) - 30} more" * (len(names) > 30))
+
+
+def _candidates(table: Table, closed: set[str], taken: set[int]) -> dict[str, dict[int, int]]:
+    """For each open role, the rank of each column that could have it."""
     ranks: dict[str, dict[int, int]] = {}
+    has_major = any("major" in name.casefold() for name in table.header)
     for place, name in enumerate(table.header):
-        found = meaning(name)
-        if found and found[0] not in closed and place not in taken and (cells := _filled(table, place)):
-            role, rank = found
-            # TCGA's tables have several ids for a patient, and only the barcode is in the slides' names.
-            barcodes = role in ID_ROLES and parse_barcode(cells[len(cells) // 2])
-            ranks.setdefault(role, {})[place] = rank - 10 if barcodes else rank
-    if len(ranks.keys() & GRADE_ROLES) > 1 and min(ranks.get("gleason", {}).values(), default=0) > 0:
-        del ranks["gleason"]  # Beside a real grade column, "label" or "score" is something else.
-    return {role: [place for place in of if of[place] == min(of.values())] for role, of in ranks.items()}
-
-
-def _filled(table: Table, place: int) -> list[str]:
-    return [row[place] for row in table.rows.values() if not is_missing(row[place])]
+        if place in taken or ("minor" in name.casefold() and not has_major):  # Reports call a third pattern minor.
+            continue
+        for role, rank in meanings(name).items():
+            if role not in closed and (cells := table.filled(place)) and bears_out(role, rank, name, cells):
+                # Of several ids, a TCGA barcode or a file's name is the one that the slides go by.
+                cell = cells[len(cells) // 2]
+                sure = role in ID_ROLES and (parse_barcode(cell) or without_extension(cell) != cell)
+                ranks.setdefault(role, {})[place] = rank - 10 * bool(sure)
+    # Beside the grade of a core, a plain "ISUP" is the case's, and beside that, "label" is something else.
+    best = min((rank for role in ranks.keys() & GRADE_ROLES for rank in ranks[role].values()), default=0)
+    return {role: of for role, of in ranks.items() if role not in GRADE_ROLES or best in of.values()}
 
 
 def _choose(table: Table, role: str, places: list[int]) -> int:
     """The column that says all that its rivals say."""
     for place in places:
-        others = [other for other in places if other != place]
-        if all(_covers(role, row[place], row[other]) for other in others for row in table.rows.values()):
+        if all(_covers(table, role, place, other) for other in places if other != place):
             return place
     names = " and ".join(f"{table.header[place]!r} (column {place + 1})" for place in places)
     raise InputError(
@@ -145,9 +119,18 @@ def _choose(table: Table, role: str, places: list[int]) -> int:
     )
 
 
-def _covers(role: str, cell: str, other: str) -> bool:
-    if cell == other or is_missing(other) or (meaning(cell) and meaning(other)):
-        return True
+def _covers(table: Table, role: str, place: int, other: int) -> bool:
+    pairs = {(row[place], row[other]) for row in table.rows.values() if not is_missing(row[other])}
+    if role in ("patient", "site"):  # Two codes for the same men or hospitals.
+        return not (
+            any(is_missing(cell) for cell, _ in pairs) or table.spans(place, other) or table.spans(other, place)
+        )
+    return all(
+        cell == theirs or (meanings(cell) and meanings(theirs)) or _says(role, cell, theirs) for cell, theirs in pairs
+    )
+
+
+def _says(role: str, cell: str, other: str) -> bool:
     if role == "gleason":
         with suppress(ValueError):
             return reconcile(parse_gleason(cell), parse_gleason(other)) == parse_gleason(cell)
@@ -156,8 +139,3 @@ def _covers(role: str, cell: str, other: str) -> bool:
         ours, theirs = parse_barcode(cell), parse_barcode(other)
         return theirs.lineage[0] in ours.lineage if ours and theirs else cell == other
     return False
-
-
-def _any_of(table: Table) -> str:
-    shown = ", ".join(repr(name[:60]) for name in table.header[:30])
-    return f"one of: {shown}" + (f" and {len(table.header) - 30} more" if len(table.header) > 30 else "")

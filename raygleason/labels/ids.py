@@ -3,13 +3,14 @@
 import re
 
 _EXTENSION = re.compile(
-    r"\.(svs|tiff?|btf|tf[28]|qptiff|ndpi|mrxs|scn|vms|vmu|vsi|bif|czi|svslide|dcm|dicom|isyntax|jpe?g|png|webp|bmp)$",
+    r"\.(svs|tiff?|btf|tf[28]|qptiff|ndpi|mrxs|scn|vms|vmu|vsi|bif|czi|svslide|dcm|dicom|isyntax|jpe?g|png|webp|bmp"
+    r"|zarr|h5|pt|npy)$",
     re.IGNORECASE,
 )
 
 
 def without_extension(text: str) -> str:
-    """Only a slide format's extension goes, so that a.1 and a.2 stay distinct."""
+    """Only a slide or feature file's extension goes, so that a.1 and a.2 stay distinct."""
     return _EXTENSION.sub("", text)
 
 

@@ -3,79 +3,131 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import Literal
 
 from raygleason.cohort.grade import Grade
+
+Split = Literal["train", "test"]
 
 BENIGN = Grade(0)
 BARE_SEVEN = Grade(None)
 _BY_GROUP = {0: BENIGN, 1: Grade(1, (3, 3)), 2: Grade(2, (3, 4)), 3: Grade(3, (4, 3)), 4: Grade(4), 5: Grade(5)}
-_BY_SUM = {0: BENIGN, 6: _BY_GROUP[1], 7: BARE_SEVEN, 8: Grade(4), 9: Grade(5), 10: Grade(5, (5, 5))}
+_BY_SUM = {"0": BENIGN, "6": _BY_GROUP[1], "7": BARE_SEVEN, "7a": _BY_GROUP[2], "7b": _BY_GROUP[3]}
+_BY_SUM |= {"8": Grade(4), "9": Grade(5), "10": Grade(5, (5, 5))}
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
 
-# These match a cell in lower case and without spaces.
-_BENIGN = re.compile(r"benign|negative|neg|normal|(no|non-?)(cancer(ous)?|tumou?r)|nc")
-_GROUP_WORD = r"(?:isup|who/isup|ggg?|(?:gleason)?(?:grade)?group)(?:grade|group|gg)*[:=_-]?"
-_GROUP = re.compile(rf"(?P<named>{_GROUP_WORD})?(?:grade|g)?(?P<group>[0-5]|i{{1,3}}|iv|v)")
-_SCORE_WORD = r"(?:gleason|score|sum|grade|pattern|g[sp]?|[:=_])*"
-_PATTERN = re.compile(rf"{_SCORE_WORD}([0-5])")
-_SUM = re.compile(rf"{_SCORE_WORD}(\d\d?)(?:/10)?")
-_SEVEN_AB = re.compile(rf"{_SCORE_WORD}7([ab])")
-_SCORE = re.compile(
-    rf"{_SCORE_WORD}(?:(?P<before>\d\d?)[ab]?(?:/10)?[=(:])?\(?(?P<primary>[0-5])[+/-](?P<secondary>[0-5])\)?"
-    r"(?:[=(](?P<after>\d\d?)[ab]?(?:/10)?\)?)?"
-    r"(?:[,;(]?(?:with)?(?:tertiary|t)(?:pattern)?[1-5]\)?)?"
-    rf"(?:[,;(/-]?{_GROUP_WORD}(?P<group>[0-5])\)?)?"
+# These match a cell in lower case. Every word must be known, since any other could be "previous" or "no".
+_CANCER = "(adeno)?carcinoma|cancer(ous)?|tumou?r|malignan(cy|t)|neoplasia"
+_BENIGN = (
+    rf"(no|non|negative for|free of) ?(evidence of )?(prostat(e|ic) )?({_CANCER})( (seen|identified|found|present))?"
+    rf"|({_CANCER}) free|benign|negative|neg|normal|nc|nem|bph"
+    "|(high grade |hg ?)?(pin|prostatic intraepithelial neoplasia)|hyperplasia|atrophy|inflammation|prostatitis"
 )
+_UNGRADED = (
+    "asap|atypical( small acinar proliferation| glands| focus)?|atypia|atyp|pinatyp|aip|idc( p)?|intraductal carcinoma"
+    rf"|suspicious( for ({_CANCER}))?|(insufficient|inadequate)( for diagnosis)?|non ?diagnostic"
+    "|(not |un)grad(e?able|ed)|cannot be graded"
+)
+_TISSUE = "prostat(e|ic)|tissue|glands|stroma|parenchyma|focal|chronic|acute|with|and|only"
+_ASIDES = (
+    r"\b(tertiary|minor|t)( gleason| pattern| grade| component| of|:)* ?[1-5]\b"
+    r"|(pattern|gp) ?[45][ :=(]*[<>~]?\d+ ?%|[<>~]?\d+ ?%( (of )?(gleason )?(pattern|gp) ?[45]\b)?"
+    r"|[\d.]+ ?mm\b|\d+(/| of )\d+ cores?|(no )?(perineural invasion|pni|cribriform|idc-p)( present| absent)?"
+)
+_FILLER = (
+    r"gleason'?s?|score|sum|grade|pattern|g[sp]?|who|(adeno)?carcinoma|cancer|pca|acinar|ductal|prostat(e|ic)"
+    "|with|and|of|the|in|involving|core|tissue"
+)
+_NUMERAL = r"(?:[0-5]|i{1,3}|iv|v)\b"
+_GROUP = rf"\b(?:isup|ggg?|(?:grade ?)?group)(?:[ /:=_-]|who|grade|group|gg)*({_NUMERAL})(?! ?[-+/])"
+_SCORE = r"(?<![\d+/-])([0-5]) ?[+/-] ?([0-5])(?: ?\+ ?[3-5])?(?!\d)"
+_THIRD = r"([3-5]) ?\+ ?([3-5])( ?= ?\d\d?)? ?\((?!\1|\2)[3-5]\)"  # As in 3+4 (5).
 _MONTH = "(jan|feb|m[aä]r|mrz|a[pv]r|ma[iy])[a-z]*"
-_DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d.*|\d+[-/.]?{_MONTH}.*|{_MONTH}[-/.]?\d.*|[34]\d{{4}}")
+DATE = (
+    r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?( .*)?|\d{4}[-/.]\d\d?[-/.]\d\d?([ t].*)?"
+    rf"|\d+[-/. ]*{_MONTH}[-/. \d]*|{_MONTH}[-/. ]\d+"
+)
+
+
+class Ungraded(ValueError):
+    """A finding, such as atypia, that is neither benign nor a graded cancer."""
 
 
 @lru_cache(1024)
 def parse_gleason(cell: str) -> Grade:
-    text = _plain(cell)
-    if _BENIGN.fullmatch(text):
+    """Patterns, a sum and a grade group, in any order and number, provided that they agree."""
+    if says_benign(cell):
         return BENIGN
-    if found := _SCORE.fullmatch(text):
-        primary, secondary = int(found["primary"]), int(found["secondary"])
-        grade = from_patterns(primary, secondary)
-        stated = {"before": primary + secondary, "after": primary + secondary, "group": grade.group}
-        if any(found[part] and int(found[part]) != expected for part, expected in stated.items()):
+    text = re.sub(_ASIDES, " ", re.sub(r"(?<=[\dab])/10\b", "", _plain(cell)))
+    stated = [_group(numeral) for numeral in re.findall(_GROUP, text)]
+    text = re.sub(_THIRD, r"\1+\2\3", re.sub(_GROUP, " ", text))
+    scores = re.findall(_SCORE, text)
+    text = re.sub(_SCORE, " ", text)
+    numbers = re.findall(r"\d+[ab]?", text)
+    rest = re.sub(rf"\d+[ab]?|(?<![a-z])({_FILLER})(?![a-z])|[\s,;:=()\[\]/_-]|\.(?!\d)", "", text)
+    if rest or len(scores) > 1 or re.fullmatch(DATE, _plain(cell)) or not (stated or scores or numbers):
+        raise _unreadable(cell, "a Gleason score such as 3+4, GG2 or benign")
+
+    if scores:
+        primary, secondary = map(int, scores[0])
+        stated.insert(0, from_patterns(primary, secondary))
+        numbers = [each for each in numbers if each not in (str(primary + secondary), str(stated[0].group))]
+        if not set(numbers) <= {"7a", "7b"}:
             raise ValueError("contradicts itself. Correct the cell")
-        return grade
-    if found := _SEVEN_AB.fullmatch(text):
-        return _BY_GROUP[2 if found[1] == "a" else 3]
-    if (found := _GROUP.fullmatch(text)) and found["named"]:
-        return parse_isup(cell)
-    if (found := _SUM.fullmatch(text)) and int(found[1]) in _BY_SUM:
-        return _BY_SUM[int(found[1])]
-    if _GROUP.fullmatch(text):
+    elif not stated and len(numbers) == 1 and re.fullmatch("[1-5]", numbers[0]):
         raise ValueError(
-            "could be a pattern, a score or a grade group. Write it like 3+3 or GG1, "
-            "or name a column of grade groups with --set labels.isup=NAME"
+            "could be a pattern, a score or a grade group. Write it like 3+3 or GG1, name a column of grade groups "
+            "with --set labels.isup=NAME, or say what the table's codes mean with labels.codes"
         )
-    raise _unreadable(text, "a Gleason score such as 3+4, GG2 or benign")
+    if not set(numbers) <= _BY_SUM.keys():
+        raise _unreadable(cell, "a Gleason score such as 3+4, GG2 or benign")
+    grade, *others = stated + [_BY_SUM[each] for each in numbers]
+    for other in others:
+        if not (agreed := reconcile(grade, other)):
+            raise ValueError("contradicts itself. Correct the cell")
+        grade = agreed
+    return grade
 
 
 @lru_cache(1024)
 def parse_isup(cell: str) -> Grade:
     text = _plain(cell)
-    if _BENIGN.fullmatch(text):
-        return BENIGN
-    if found := _GROUP.fullmatch(text):
-        return _BY_GROUP[_ROMAN.get(found["group"]) or int(found["group"])]
-    if "+" in text:
+    if found := re.fullmatch(rf"(?:grade|g)? ?({_NUMERAL})", text):
+        return _group(found[1])
+    if says_benign(cell) or "+" in text or re.search(_GROUP, text):
         return parse_gleason(cell)
-    raise _unreadable(text, "a grade group from 0 (benign) to 5")
+    raise _unreadable(cell, "a grade group from 0 (benign) to 5")
 
 
 @lru_cache(1024)
 def parse_pattern(cell: str) -> int:
-    text = _plain(cell)
-    if _BENIGN.fullmatch(text):
+    if says_benign(cell):
         return 0
-    if found := _PATTERN.fullmatch(text):
+    if found := re.fullmatch(r"(?:gleason|grade|pattern|g[sp]?|[ :=_])*([0-5])", _plain(cell)):
         return int(found[1])
-    raise _unreadable(text, "a Gleason pattern from 1 to 5, or 0 for benign")
+    raise _unreadable(cell, "a Gleason pattern from 1 to 5, or 0 for benign")
+
+
+def parse_split(cell: str) -> Split | Literal["validation"]:
+    word = re.sub(r"[\W_]|set$", "", cell.casefold())
+    if word in ("train", "training"):
+        return "train"
+    if word in ("test", "testing", "holdout", "heldout"):
+        return "test"
+    if word in ("val", "valid", "validation"):
+        return "validation"
+    raise ValueError("is not train, validation or test. Correct the cell, or --set labels.split=none")
+
+
+@lru_cache(1024)
+def says_benign(cell: str) -> bool:
+    """Raises Ungraded for a finding that is in between."""
+    text = " ".join(re.sub(r"[,;:.+/&()_-]", " ", _plain(cell)).split())
+    if re.sub(rf"\b({_UNGRADED}|{_BENIGN}|{_TISSUE})\b| ", "", text):
+        return False
+    if re.search(rf"\b({_UNGRADED})\b", text):
+        raise Ungraded
+    return bool(re.search(rf"\b({_BENIGN})\b", text))
 
 
 def from_patterns(primary: int, secondary: int) -> Grade:
@@ -101,12 +153,18 @@ def reconcile(first: Grade, second: Grade) -> Grade | None:
     return first if first.patterns else second
 
 
+def _group(numeral: str) -> Grade:
+    return _BY_GROUP[_ROMAN.get(numeral) or int(numeral)]
+
+
 def _plain(cell: str) -> str:
-    text = "".join(unicodedata.normalize("NFKC", cell).casefold().split())
-    return re.sub(r"(?<=\d)[.,]0+(?=$|\+)", "", text.strip("'\"="))
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    return re.sub(r"(?<=\d)[.,]0+(?=$| ?\+)", "", re.sub("[‐-―−]", "-", text).strip("'\"= "))
 
 
-def _unreadable(text: str, expected: str) -> ValueError:
-    if _DATE.fullmatch(text):
+def _unreadable(cell: str, expected: str) -> ValueError:
+    if re.fullmatch(rf"{DATE}|[34]\d{{4}}", _plain(cell)):
         return ValueError("is a date, which a spreadsheet makes of 3/4 or 3-4. Type the grade again, like 3+4")
-    return ValueError(f"is not {expected}. Correct the cell, or empty it to leave the row ungraded")
+    return ValueError(
+        f"is not {expected}. Correct the cell, empty it to leave the row ungraded, or give its meaning in labels.codes"
+    )

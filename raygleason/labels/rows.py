@@ -2,136 +2,187 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from raygleason.cohort.barcodes import parse_barcode
 from raygleason.cohort.grade import Grade
-from raygleason.config.schema import BELIEVABLE_MPP
+from raygleason.config.schema import BELIEVABLE_MPP, LabelColumns
 from raygleason.labels.cells import is_missing
-from raygleason.labels.columns import GRADE_ROLES, ID_ROLES, meaning
+from raygleason.labels.columns import Columns
 from raygleason.labels.ids import without_extension, without_folder
+from raygleason.labels.label import Label, merge, name_rows
+from raygleason.labels.names import GRADE_ROLES, ID_ROLES, meanings
 from raygleason.labels.notation import (
     BARE_SEVEN,
     BENIGN,
+    Ungraded,
     from_patterns,
     parse_gleason,
     parse_isup,
     parse_pattern,
+    parse_split,
     reconcile,
+    says_benign,
 )
-from raygleason.labels.tables import Table
-from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
 
 T = TypeVar("T")
 
 _MPP = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[µμu]m(?:/px|/pixel)?|mpp)?", re.IGNORECASE)
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d\d")
+_DITTO = re.compile(r"[\"'”〃^]+|ditto|idem|same|(same )?as above", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_CONTRADICTIONS = {
+    "gleason": "The Gleason score contradicts the patterns, so the patterns are used",
+    "isup": "The ISUP grade contradicts the Gleason score, so the score is used",
+}
 
 
-@dataclass(frozen=True)
-class Label:
-    grade: Grade | None
-    patient: str | None
-    site: str | None
-    mpp: float | None
-    row: int
-    """As a spreadsheet numbers it."""
-
-
-def read_rows(table: Table, columns: dict[str, int]) -> tuple[dict[str, Label], list[str]]:
+def read_rows(columns: Columns, named: LabelColumns, table_name: str) -> tuple[dict[str, Label], list[str]]:
     """One label for each id, less its extension, and notes on the rows that were not taken as they stand."""
-    by_id: dict[str, list[Label]] = {}
-    remarks: dict[str, list[int]] = {}
-    for row in _data_rows(table, columns):
-        key, label = row.label_with_id()
+    codes = {_code(code): meaning for code, meaning in named.codes.items()}
+    rows = [_Row(number, cells, columns, codes).with_grades() for number, cells in _data_rows(columns)]
+    notes = _drop_grades_of_cases(rows, columns)
+    by_id: dict[str, list[Label]] = defaultdict(list)
+    remarks: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        key, label = row.label_with_id(named.ids_per_site, table_name)
         if key:
-            by_id.setdefault(key, []).append(label)
+            by_id[key].append(label)
         elif label.grade:
             row.remarks.append("A grade without a slide id, left out")
         for remark in row.remarks:
-            remarks.setdefault(remark, []).append(row.number)
-    notes = [f"{remark}: {name_rows(rows)}." for remark, rows in remarks.items()]
+            remarks[remark].append(str(row.number))
+        if row.ungraded:
+            remarks["Neither benign nor a graded cancer, so without a grade"].append(f"{row.number} ({key})")
+
+    compared = sum(len(row.grades) > 1 for row in rows)
+    for role, remark in _CONTRADICTIONS.items():
+        if len(remarks.get(remark, ())) > max(1, compared / 5):
+            raise InputError(
+                f"{columns.name(role)!r} contradicts the other grade columns in {name_rows(remarks[remark])}, so it "
+                f"may be of another specimen. Use --set labels.{role}=NAME to take it alone, or labels.{role}=none."
+            )
+    if not codes.keys() & {"1", "2"}:
+        _check_patterns(rows)
+    notes += [f"{remark}: {name_rows(places)}." for remark, places in remarks.items()]
     return {key: merge(key, labels) for key, labels in by_id.items()}, notes
 
 
-def merge(key: str, labels: list[Label]) -> Label:
-    """Rows about one slide or patient may repeat and complete each other, but not differ."""
-    if len(labels) == 1:
-        return labels[0]
-    merged = next((label for label in labels if label.grade), labels[0])
-    for field in ("grade", "patient", "site", "mpp"):
-        source = None
-        for label in labels:
-            if (value := getattr(label, field)) is None:
-                continue
-            known = getattr(source or label, field)
-            agreed = reconcile(known, value) if field == "grade" else known if known == value else None
-            if source and agreed is None:
-                raise InputError(
-                    f"rows {source.row} and {label.row} give {key!r} two values of its {field}, {known} and {value}. "
-                    "Correct or delete one, or if they are of different slides, use --set labels.slide=NAME."
-                )
-            if source is None or agreed != known:
-                source = label
-        if source:
-            merged = replace(merged, **{field: getattr(source, field)})
-    return merged
-
-
-def name_rows(numbers: list[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {some(map(str, numbers))}"
-
-
-def _data_rows(table: Table, columns: dict[str, int]) -> Iterator["_Row"]:
-    for number, cells in table.rows.items():
+def _data_rows(columns: Columns) -> Iterator[tuple[int, list[str]]]:
+    for number, cells in columns.table.rows.items():
         further_header = all(
-            cells[place].casefold() == table.header[place].casefold()
+            cells[place].casefold() == columns.name(role).casefold()
             or cells[place].startswith("CDE_ID:")  # The line of field codes in TCGA's tables.
-            or (meaning(cells[place]) or [None])[0] == role
-            for role, place in columns.items()
+            or role in meanings(cells[place])
+            for role, place in columns.places.items()
             if role in ID_ROLES | GRADE_ROLES
         )
         if not further_header and not _SUMMARY.fullmatch(next(filter(None, cells))):
-            yield _Row(number, cells, table.header, columns, [])
+            yield number, cells
+
+
+def _drop_grades_of_cases(rows: list["_Row"], columns: Columns) -> list[str]:
+    """A column that is the same on all of each man's slides, where another column tells them apart, is his grade."""
+    if not columns.places.keys() >= ID_ROLES:
+        return []
+    by_patient = defaultdict(list)
+    for row in rows:
+        by_patient[row.read("patient", str) or row.number].append(row.grades)
+    notes = []
+    for role in ("isup", "gleason", "primary"):
+        if any(len({grades.get(role) for grades in man}) > 1 for man in by_patient.values()):
+            continue
+        if any(
+            len({grades.get(other) for grades in man}) > 1
+            and not all(other in grades and reconcile(grades[role], grades[other]) for grades in man)
+            for man in by_patient.values()
+            if role in man[0]
+            for other in GRADE_ROLES
+        ):
+            notes.append(
+                f"{columns.name(role)!r} is the same for all slides of a patient, so it is not used as theirs."
+            )
+            for row in rows:
+                row.grades.pop(role, None)
+    return notes
+
+
+def _check_patterns(rows: list["_Row"]) -> None:
+    """Patterns 1 and 2 have hardly been given since 2005, but many data sets number patterns 3 to 5 from 1."""
+    patterns = {row.number: grade.patterns for row in rows for grade in row.grades.values() if grade.patterns}
+    low = sorted({row.number for row in rows for grade in row.grades.values() if min(grade.patterns or [3]) < 3})
+    if len(low) > max(1, len(patterns) / 20) or (low and max(map(max, patterns.values())) <= 3):
+        raise InputError(
+            f"patterns 1 or 2 in {name_rows(low)} look like class codes, not Gleason patterns. Say what they mean, as "
+            "in --set 'labels.codes={0: benign, 1: 3, 2: 4, 3: 5}', or '{1: 1, 2: 2}' if they are patterns."
+        )
 
 
 @dataclass
 class _Row:
     number: int
     cells: list[str]
-    header: list[str]
-    columns: dict[str, int]
-    remarks: list[str]
+    columns: Columns
+    codes: dict[str, str]
+    grades: dict[str, Grade] = field(default_factory=dict)
+    """By role, the most exact first. That of the two patterns is under `primary`."""
+    ungraded: bool = False
+    remarks: list[str] = field(default_factory=list)
 
-    def label_with_id(self) -> tuple[str | None, Label]:
+    def with_grades(self) -> "_Row":
+        try:
+            score, group = self.read("gleason", parse_gleason), self.read("isup", parse_isup)
+            stated = {"primary": self.patterns(score), "gleason": score, "isup": group}
+            self.grades = {role: grade for role, grade in stated.items() if grade}
+        except Ungraded:
+            self.ungraded = True
+        return self
+
+    def label_with_id(self, ids_per_site: bool, table_name: str) -> tuple[str | None, Label]:
         key, patient = self.read("slide", _parse_id), self.read("patient", _parse_id)
         site, grade = self.read("site", str), self.grade()
-        if "slide" not in self.columns:
-            key = patient
-        barcode = parse_barcode(without_folder(key or "")) or parse_barcode(patient or "")
-        if barcode:
+        if barcode := parse_barcode(without_folder(key or "")) or parse_barcode(patient or ""):
+            key = key if "slide" in self.columns.places else patient
             patient, site = barcode.patient, barcode.site
             if barcode.normal and grade != BENIGN:
                 grade = None  # Clinical tables repeat the tumour's grade on the patient's normal sample.
-        return key and without_extension(key), Label(grade, patient, site, self.read("mpp", _parse_mpp), self.number)
+        else:
+            if ids_per_site and patient:
+                if not site:
+                    raise InputError(f"row {self.number} has no site, which labels.ids_per_site needs. Add it.")
+                patient = f"{site}/{patient}"
+            key = key if "slide" in self.columns.places else patient
+        split = self.read("split", parse_split)
+        if split == "validation":
+            split = "train"
+            self.remarks.append("Validation rows count as training rows")
+        mpp, fold = self.read("mpp", _parse_mpp), self.read("fold", _parse_fold)
+        return key and without_extension(key), Label(grade, patient, site, mpp, self.number, fold, split, table_name)
 
     def grade(self) -> Grade | None:
         """Patterns come before the score, and the score before the grade group."""
-        score, group = self.read("gleason", parse_gleason), self.read("isup", parse_isup)
-        grade = self.patterns(score)
-        for other, remark in (
-            (score, "The Gleason score contradicts the patterns, so the patterns are used"),
-            (group, "The ISUP grade contradicts the Gleason score, so the score is used"),
-        ):
-            if grade and other and not reconcile(grade, other):
-                self.remarks.append(remark)
+        grade = None
+        for role, other in self.grades.items():
+            if agreed := reconcile(grade or other, other):
+                grade = agreed
             else:
-                grade = reconcile(grade, other) if grade and other else grade or other
-        return grade
+                self.remarks.append(_CONTRADICTIONS[role])
+        try:
+            if not self.read("diagnosis", says_benign):
+                return grade
+        except Ungraded:
+            self.ungraded = grade in (None, BENIGN)
+            return None if self.ungraded else grade
+        if grade not in (None, BENIGN):
+            raise InputError(
+                f"row {self.number} is graded {grade}, but {self.columns.name('diagnosis')!r} calls it benign, so the "
+                "grade may be the case's. Give each slide its own, or to use it anyway, --set labels.gleason=NAME."
+            )
+        return None if self.ungraded else BENIGN
 
     def patterns(self, score: Grade | None) -> Grade | None:
         primary, secondary = self.read("primary", parse_pattern), self.read("secondary", parse_pattern)
@@ -147,20 +198,40 @@ class _Row:
             raise InputError(f"row {self.number}: {primary}+{secondary} {error}.") from error
 
     def read(self, role: str, parse: Callable[[str], T]) -> T | None:
-        place = self.columns.get(role)
-        if place is None or is_missing(self.cells[place]):
+        if role not in self.columns.places:
             return None
+        cell = text = self.cells[self.columns.places[role]]
+        # Beside coded patterns, a grade group of 1 is still 1.
+        coded = len(self.columns.places.keys() & GRADE_ROLES) == 1 if role == "isup" else role in GRADE_ROLES
+        if self.codes and coded:
+            parts = [self.codes.get(_code(part), part) for part in cell.split("+")]
+            text = self.codes.get(_code(cell), "+".join(parts)).replace("benign+benign", "benign")
         try:
-            return parse(self.cells[place])
+            return None if is_missing(text) else parse(text)
+        except Ungraded:
+            raise
         except ValueError as error:
-            where = f"row {self.number}, column {self.header[place]!r}"
-            raise InputError(f"{where}: {self.cells[place][:80]!r} {error}.") from error
+            raise InputError(
+                f"row {self.number}, column {self.columns.name(role)!r}: {cell[:80]!r} {error}."
+            ) from error
+
+
+def _code(cell: str) -> str:
+    return re.sub(r"[.,]0+$", "", cell.strip()).casefold()
 
 
 def _parse_id(cell: str) -> str:
     if _ROUNDED_NUMBER.fullmatch(cell):
         raise ValueError("is an id that a spreadsheet rounded. Format the column as text and enter the ids again")
+    if _DITTO.fullmatch(cell):
+        raise ValueError("is no id. Write the id in every row")
     return cell
+
+
+def _parse_fold(cell: str) -> str:
+    if cell.casefold().startswith(("test", "hold")) and not cell[-1].isdigit():
+        raise ValueError("is no fold, and would be trained on. Mark test slides in a column of their own, called split")
+    return re.sub(r"[.,]0+$", "", cell)
 
 
 def _parse_mpp(cell: str) -> float:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from bs4.dammit import UnicodeDammit
 
-from raygleason.labels.cells import Grid, as_text, check_size
+from raygleason.labels.cells import Grid, as_text, check_size, is_missing
 from raygleason.labels.parquet import read_parquet
 from raygleason.labels.workbooks import read_workbook
 from raygleason.messages.errors import InputError
@@ -29,6 +29,15 @@ class Table:
     header: list[str]
     rows: dict[int, list[str]]
     """The rows that are not empty, each as wide as the header, by their number in a spreadsheet."""
+
+    def filled(self, place: int) -> list[str]:
+        return [row[place] for row in self.rows.values() if not is_missing(row[place])]
+
+    def spans(self, place: int, other: int) -> bool:
+        """Whether a value in one column goes with two values in the other."""
+        pairs = {(row[place], row[other]) for row in self.rows.values()}
+        firsts = [first for first, second in pairs if not is_missing(first) and not is_missing(second)]
+        return len(set(firsts)) < len(firsts)
 
 
 def read_table(content: bytes, sheet: str | None, fit: HeaderFit) -> Table:
@@ -61,7 +70,7 @@ def _read_delimited(content: bytes, fit: HeaderFit) -> Grid:
         return _best_fit(head, fit), sum(map(len, head))
 
     delimiter = max(DELIMITERS, key=rank_of)
-    text = text.rstrip(f"{delimiter}\r\n")  # Spreadsheets can save a million empty rows below the last.
+    text = text.rstrip(f"{delimiter}\r\n \xa0")  # Spreadsheets can save a million empty rows below the last.
     check_size(cells=text.count(delimiter))
     grid: Grid = []
     try:

@@ -10,6 +10,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from raygleason.labels.cells import Grid, as_text, check_size
 from raygleason.messages.errors import InputError
 
+_CELL = re.compile(rb"(<(?:\w+:)?c [^<>]*)(?<!/)>(?:[^<]++|<(?!/?(?:\w+:)?c\b))*+</(?:\w+:)?c>")
+_VALUE = re.compile(rb"<(?:\w+:)?[vt]\b[^<>]*>(<!\[CDATA|[^<]*)")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 _SHARED_TEXT_USE = re.compile(rb't="s"[^<>]*>\s*<(?:\w+:)?v>(\d{1,9})<')
@@ -18,8 +20,7 @@ _SHARED_TEXT_USE = re.compile(rb't="s"[^<>]*>\s*<(?:\w+:)?v>(\d{1,9})<')
 def read_workbook(content: bytes, sheet: str | None) -> dict[str, Grid]:
     """The named sheet, or else every visible one."""
     try:
-        _check_unpacked_size(zipfile.ZipFile(io.BytesIO(content)))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(_without_blank_cells(zipfile.ZipFile(io.BytesIO(content))))
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         if sheet is None:
             names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
@@ -32,20 +33,36 @@ def read_workbook(content: bytes, sheet: str | None) -> dict[str, Grid]:
         raise InputError(f"the workbook is damaged ({error}). Save or copy it again.") from error
 
 
-def _check_unpacked_size(archive: zipfile.ZipFile) -> None:
-    """The reader allocates the whole rectangle and copies shared text to each cell, so measure both before it does."""
+def _without_blank_cells(archive: zipfile.ZipFile) -> io.BytesIO:
+    """The reader allocates the rectangle up to the last cell, be it a stray space, and copies shared text to each."""
     if "xl/workbook.xml" not in archive.namelist():
         raise InputError("this is an archive or a workbook of another kind than xlsx. Save the table as xlsx or CSV.")
     check_size(unpacked_bytes=sum(part.file_size for part in archive.infolist()))
-    parts = {name: archive.read(name) for name in archive.namelist() if name.endswith(".xml")}
-    lengths = dict(enumerate(map(len, _SHARED_TEXT.split(parts.pop("xl/sharedStrings.xml", b""))[1:])))
+    parts = {name: archive.read(name) for name in archive.namelist()}
+    shared = dict(enumerate(_SHARED_TEXT.split(parts.get("xl/sharedStrings.xml", b""))[1:]))
+    blank = {index for index, xml in shared.items() if _is_blank(xml)}
+
+    def emptied(cell: re.Match[bytes]) -> bytes:
+        use = _SHARED_TEXT_USE.search(cell[0])
+        return cell[1] + b"/>" if (int(use[1]) in blank if use else _is_blank(cell[0])) else cell[0]
+
     cells = text = 0
-    for xml in parts.values():
-        places = _FILLED_CELL.findall(xml)
-        height = max((int(row) for _, row in places), default=0)
-        cells += height * max(map(_column_number, {letters for letters, _ in places}), default=0)
-        text += sum(lengths.get(int(index), 0) for index in _SHARED_TEXT_USE.findall(xml))
-        check_size(height, cells, text)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
+        for name, xml in parts.items():
+            if name.endswith(".xml"):
+                xml = _CELL.sub(emptied, xml)
+                places = _FILLED_CELL.findall(xml)
+                height = max((int(row) for _, row in places), default=0)
+                cells += height * max(map(_column_number, {letters for letters, _ in places}), default=0)
+                text += sum(len(shared.get(int(index), b"")) for index in _SHARED_TEXT_USE.findall(xml))
+                check_size(height, cells, text)
+            copy.writestr(name, xml)
+    file.seek(0)
+    return file
+
+
+def _is_blank(xml: bytes) -> bool:
+    return not any(as_text(text) for text in _VALUE.findall(xml))
 
 
 def _column_number(letters: bytes) -> int:

@@ -1,7 +1,8 @@
 """Every slide that a command found, and what became of it."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -11,6 +12,7 @@ from raygleason.cohort.barcodes import parse_barcode
 from raygleason.cohort.grade import Grade, count_grades
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.schema import Config
+from raygleason.labels.notation import Split
 from raygleason.labels.reading import MAX_TABLE_BYTES, Labels, read_labels
 from raygleason.messages.console import say, some
 from raygleason.messages.errors import InputError
@@ -40,6 +42,9 @@ class SlideRecord:
     worker: str | None = None
     grade: Grade | None = field(default=None, metadata={"saved": False})
     table_mpp: float | None = field(default=None, metadata={"saved": False})
+    fold: str | None = field(default=None, metadata={"saved": False})
+    split: Split | None = field(default=None, metadata={"saved": False})
+    row: int | None = field(default=None, metadata={"saved": False})
     fingerprints: tuple[str, ...] = field(default=(), metadata={"saved": False})
 
     def exclude(self, status: str, reason: str) -> None:
@@ -83,10 +88,10 @@ class Manifest:
             self.notes.append(message)
             say(message)
 
-    def identify(self, labels: PathLike | None, config: Config) -> None:
-        """Give each slide its patient, site and grade, from the table and from a TCGA barcode."""
-        if labels is not None:
-            self.labels = _read_labels(Location.of(labels), list(self.records), config)
+    def identify(self, labels: PathLike | Sequence[PathLike] | None, config: Config) -> None:
+        """Give each slide its patient, site and grade, from the tables and from a TCGA barcode."""
+        if paths := [labels] if isinstance(labels, str | os.PathLike) else labels:
+            self.labels = _read_labels([Location.of(path) for path in paths], list(self.records), config)
             for message in self.labels.notes:
                 self.note(message)
             if self.records and (orphans := self.labels.without_slide):
@@ -95,6 +100,7 @@ class Manifest:
             if self.labels and (label := self.labels.by_slide.get(record.slide_id)):
                 record.grade, record.table_mpp = label.grade, label.mpp
                 record.patient_id, record.site = label.patient, label.site
+                record.fold, record.split, record.row = label.fold, label.split, label.row
             if barcode := parse_barcode(record.slide_id):
                 record.patient_id, record.site = record.patient_id or barcode.patient, record.site or barcode.site
                 if barcode.frozen and not config.slides.frozen_sections and record.status == "ok":
@@ -140,11 +146,16 @@ class Manifest:
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns, "string") | COLUMN_TYPES)
 
 
-def _read_labels(file: Location, slide_ids: list[str], config: Config) -> Labels:
+def _read_labels(files: list[Location], slide_ids: list[str], config: Config) -> Labels:
+    alike = len({file.name for file in files}) < len(files)
+    tables = [(str(file) if alike else file.name, _read_table(file)) for file in files]
+    return read_labels(tables, config.labels, slide_ids, sevens_must_split=TASKS[config.task].splits_sevens)
+
+
+def _read_table(file: Location) -> bytes:
     try:
         if (file.info().size or 0) > MAX_TABLE_BYTES:
             raise InputError(f"{file} is over the limit of {MAX_TABLE_BYTES >> 20} MiB. Keep only the columns needed.")
-        content = file.read()
+        return file.read()
     except OSError as error:
         raise InputError(f"Cannot read the label table {file}. Check that it is a file, and its path.") from error
-    return read_labels(content, file.name, config.labels, slide_ids, sevens_must_split=TASKS[config.task].splits_sevens)

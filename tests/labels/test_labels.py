@@ -23,7 +23,7 @@ ROWS = [line.split(",") for line in CLEAN.splitlines()]
 
 def read(content, slides=(), split=True, **named):
     content = content.encode() if isinstance(content, str) else content
-    return read_labels(content, "labels.csv", LabelColumns(**named), slides, sevens_must_split=split)
+    return read_labels([("labels.csv", content)], LabelColumns(**named), slides, sevens_must_split=split)
 
 
 def grades(labels):
@@ -116,7 +116,7 @@ REFUSED = [
     (b"PAR1 cut short", "damaged"),
     (archive({"content.xml": ""}), "Save the table as xlsx"),
     ("what,gleason\na,3+4", "labels.slide=NAME.*'what'"),
-    ("slide,finding\na,3+4", "labels.gleason=NAME.*'finding'"),
+    ("slide,Befund\na,3+4", "'Befund'.*labels.gleason=NAME"),
     ("slide,biopsy gleason,rp gleason\na,3+4,4+3", "'biopsy gleason'.*'rp gleason'.*labels.gleason"),
     ("Title\n\nslide,gleason\na,3+4\nb,7", "row 5 is a bare 7"),
     ("slide,gleason,isup\na,7,5", "row 2 is a bare 7"),
@@ -126,6 +126,7 @@ REFUSED = [
     ("slide,gleason\nx/a.svs,3+4\ny/a.svs,4+3", "rows 2 and 3"),
     ("slide,patient,gleason\na,p,3+4\na,q,3+4", "rows 2 and 3.*patient"),
     ("slide,patient,gleason\na,p,3+4\nb,,3+4", "no patient is given in row 3"),
+    ("slide,patient,gleason\na,p,3+4\nb,ditto,3+4", "row 3.*is no id"),
     ("slide,patient,gleason\na,1.23E+11,3+4", "row 2.*rounded"),
     ("slide,gleason,mpp\na,3+4,0,25", "row 2 has more cells"),
     ("slide,gleason,mpp\na,3+4,250", "row 2.*not a scale"),

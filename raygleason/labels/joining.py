@@ -1,0 +1,84 @@
+"""Several label tables as one."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from raygleason.cohort.barcodes import is_normal, parse_barcode
+from raygleason.labels.columns import Columns, places_of
+from raygleason.labels.ids import without_folder
+from raygleason.labels.label import Label, merge
+from raygleason.labels.names import GRADE_ROLES
+from raygleason.messages.errors import InputError
+
+Id = tuple[str, str]
+"""A role and a value, since slide 1 is not patient 1."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    columns: Columns
+    by_id: dict[str, Label]
+
+    @property
+    def role(self) -> str:
+        """What its rows are about."""
+        return "slide" if "slide" in self.columns.places else "patient"
+
+    def ids(self, key: str, label: Label) -> list[Id]:
+        """A row's own id, then those of the sample and the patient that it is part of."""
+        name = without_folder(key) if self.role == "slide" else key
+        if barcode := parse_barcode(name):
+            return [("barcode", part) for part in barcode.lineage]
+        patient = [("barcode" if parse_barcode(label.patient) else "patient", label.patient)] if label.patient else []
+        return [("slide", name)] * (self.role == "slide") + patient
+
+
+def join(sources: list[Source]) -> dict[str, Label]:
+    """Rows with one id complete each other, and what is said of a patient holds for his slides."""
+    if len(sources) == 1:
+        return sources[0].by_id
+    _check_common_ids(sources)
+    rows: dict[Id, list[Label]] = defaultdict(list)
+    wholes: dict[Id, list[Id]] = defaultdict(list)
+    keys, graded_apart = {}, set()
+    for source in sources:
+        for key, label in source.by_id.items():
+            own, *larger = source.ids(key, label)
+            rows[own].append(label)
+            wholes[own] += larger
+            keys[own] = f"patient {key}" if own[0] == "patient" else key
+            if source.columns.places.keys() & GRADE_ROLES:
+                graded_apart.add(own)
+
+    joined, inherited = {}, {whole for larger in wholes.values() for whole in larger}
+    for own in [own for own in rows if own not in inherited]:
+        key, above = keys[own], [label for whole in wholes[own] for label in rows.get(whole, [])]
+        # A core that is left blank among graded cores, or normal tissue, does not have its patient's grade.
+        if is_normal(without_folder(key)) or (own in graded_apart and not any(label.grade for label in rows[own])):
+            above = [replace(label, grade=None) for label in above]
+        joined[key] = replace(merge(key, rows[own] + above), row=rows[own][0].row, table=rows[own][0].table)
+    return joined
+
+
+def _check_common_ids(sources: list[Source]) -> None:
+    for source, other in permutations(sources, 2):
+        # Case numbers in one table must not be taken for the patient numbers of another.
+        name = source.columns.name(source.role)
+        places = places_of(name, other.columns.table.header)
+        if places and source.role in other.columns.places and other.columns.places[source.role] not in places:
+            raise InputError(
+                f"both have a column {name!r}, but the {source.role} in {other.name} is "
+                f"{other.columns.name(source.role)!r}. To join on {name!r}, use --set 'labels.{source.role}={name}'."
+            )
+    ids = [{each for row in source.by_id.items() for each in source.ids(*row)} for source in sources]
+    reached = ids[0]
+    for _ in sources:
+        reached = reached.union(*(own for own in ids if own & reached))
+    for source, own in zip(sources[1:], ids[1:], strict=True):
+        if not own & reached:
+            raise InputError(
+                f"{source.name} has no slide or patient id in common with {sources[0].name}. Write the ids alike, "
+                "name their columns with --set labels.patient=NAME or labels.slide, or put two cohorts in one table."
+            )
