@@ -9,6 +9,7 @@ from raygleason.labels.columns import Columns, places_of
 from raygleason.labels.ids import without_folder
 from raygleason.labels.label import Label, merge
 from raygleason.labels.names import GRADE_ROLES
+from raygleason.labels.rows import rows_without_tumour
 from raygleason.messages.errors import InputError
 
 Id = tuple[str, str]
@@ -44,18 +45,19 @@ def join(sources: list[Source]) -> dict[str, Label]:
     wholes: dict[Id, list[Id]] = defaultdict(list)
     keys, graded_apart = {}, set()
     for source in sources:
+        clear = rows_without_tumour(source.columns)
         for key, label in source.by_id.items():
             own, *larger = source.ids(key, label)
             rows[own].append(label)
             wholes[own] += larger
             keys[own] = f"patient {key}" if own[0] == "patient" else key
-            if source.columns.places.keys() & GRADE_ROLES:
+            if source.columns.places.keys() & GRADE_ROLES or label.row in clear:
                 graded_apart.add(own)
 
     joined, inherited = {}, {whole for larger in wholes.values() for whole in larger}
     for own in [own for own in rows if own not in inherited]:
         key, above = keys[own], [label for whole in wholes[own] for label in rows.get(whole, [])]
-        # A core that is left blank among graded cores, or normal tissue, does not have its patient's grade.
+        # A core that is left blank among graded cores, or has no tumour, does not have its patient's grade.
         if is_normal(without_folder(key)) or (own in graded_apart and not any(label.grade for label in rows[own])):
             above = [replace(label, grade=None) for label in above]
         joined[key] = replace(merge(key, rows[own] + above), row=rows[own][0].row, table=rows[own][0].table)

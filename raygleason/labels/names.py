@@ -11,7 +11,8 @@ ID_WORD = "(id|identifier|no|nr|num|number|code|barcode|uuid|pseudonym)"
 _ID = f"( ?{ID_WORD})*"
 _WHOSE = "((bcr|anon|anonymi[sz]ed|pseudo|study|unique) )?"
 _GRADES = {
-    "gleason": "((total|combined) )?(gleason|gs)( ?(score|sum|grade|grading|pattern|total|label)s?)*",
+    "gleason": "((total|combined) )?(gleason|gs)( ?(score|sum|grade|grading|pattern|total|label)s?)*"
+    "( primary secondary)?",
     "isup": "(who )?(isup( who)?( 20[0-9]{2})?( ?(grade|group|gg|score))*|ggg?"
     "|(gleason |prognostic )?grade ?group( isup)?|gleason group)( 20[0-9]{2})?( [01] 5)?",
     **{
@@ -36,7 +37,7 @@ _RULES = [
     ("patient", 3, f"(case|submitter|case submitter){_ID}|(study|research|trial) (id|no|number)"),
     ("site", 0, "(study )?(cent(er|re)|hospital|institution|clinic)( (name|id|code))?|data provider"),
     ("site", 1, f"((data|study|hospital|tissue source) )?site( name)?{_ID}"),
-    ("mpp", 0, "((slide|scan|level 0|openslide|aperio) )?mpp( x)?( um( px)?)?|pixel size( um)?"),
+    ("mpp", 0, "((slide|scan|scanner|base|level 0|openslide|aperio) )?mpp( x)?( um( px)?)?|pixel size( um)?"),
     ("mpp", 0, "(resolution )?(um|microns?|micromet(er|re)s?) (per )?(px|pixel)"),
     ("fold", 0, f"((cv|cross validation|k|test|val) ?)?fold( idx| index)?{_ID}|(cv )?split"),
     ("split", 0, "(data ?)?(split|set|subset|partition)|train(ing)? (val(idation)? |or )?test( split| set)?|fold"),
@@ -46,6 +47,11 @@ _RULES = [
     ("gleason", VAGUE, "grade|score|label|diagnosis|histology|finding|result"),
     ("diagnosis", 0, "((slide|core) )?(diagnosis|histology|finding)"),
 ]
+# Columns that say how much tumour a slide has, if any.
+TUMOUR = (
+    "((percent|length|has) (of )?)?(cancer|tumou?r|carcinoma|malignant|malignancy)"
+    "( (present|in core|involvement|extent|length|percent|mm|y n|yes no|[?]))*"
+)
 
 
 def words_of(name: str) -> str:

@@ -109,7 +109,7 @@ def parse_pattern(cell: str) -> int:
 
 
 def parse_split(cell: str) -> Split | Literal["validation"]:
-    word = re.sub(r"[\W_]|set$", "", cell.casefold())
+    word = re.sub(r"[\W_]|set$", "", _plain(cell))
     if word in ("train", "training"):
         return "train"
     if word in ("test", "testing", "holdout", "heldout"):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from raygleason.labels.cells import is_missing
 from raygleason.labels.columns import Columns
 from raygleason.labels.ids import without_extension, without_folder
 from raygleason.labels.label import Label, merge, name_rows
-from raygleason.labels.names import GRADE_ROLES, ID_ROLES, meanings
+from raygleason.labels.names import GRADE_ROLES, ID_ROLES, TUMOUR, meanings, words_of
 from raygleason.labels.notation import (
     BARE_SEVEN,
     BENIGN,
@@ -34,6 +35,7 @@ T = TypeVar("T")
 _MPP = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(?:[µμu]m(?:/px|/pixel)?|mpp)?", re.IGNORECASE)
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d\d")
 _DITTO = re.compile(r"[\"'”〃^]+|ditto|idem|same|(same )?as above", re.IGNORECASE)
+_NO = re.compile(r"0([.,]0+)? ?(%|mm)?|no?|false|absent", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _CONTRADICTIONS = {
     "gleason": "The Gleason score contradicts the patterns, so the patterns are used",
@@ -45,7 +47,10 @@ def read_rows(columns: Columns, named: LabelColumns, table_name: str) -> tuple[d
     """One label for each id, less its extension, and notes on the rows that were not taken as they stand."""
     codes = {_code(code): meaning for code, meaning in named.codes.items()}
     rows = [_Row(number, cells, columns, codes).with_grades() for number, cells in _data_rows(columns)]
-    notes = _drop_grades_of_cases(rows, columns)
+    _drop_grades_of_cases(rows, columns)
+    if not (named.gleason or named.isup or named.primary):
+        _check_tumour(rows, columns)
+    compared = sum(len(row.grades) > 1 for row in rows)
     by_id: dict[str, list[Label]] = defaultdict(list)
     remarks: dict[str, list[str]] = defaultdict(list)
     for row in rows:
@@ -56,10 +61,11 @@ def read_rows(columns: Columns, named: LabelColumns, table_name: str) -> tuple[d
             row.remarks.append("A grade without a slide id, left out")
         for remark in row.remarks:
             remarks[remark].append(str(row.number))
+        if compared and row.grades.keys() == {"isup"} and label.grade not in (None, BENIGN):
+            remarks[f"Graded by {columns.name('isup')!r} alone; see that it is the slide's own"].append(str(row.number))
         if row.ungraded:
             remarks["Neither benign nor a graded cancer, so without a grade"].append(f"{row.number} ({key})")
 
-    compared = sum(len(row.grades) > 1 for row in rows)
     for role, remark in _CONTRADICTIONS.items():
         if len(remarks.get(remark, ())) > max(1, compared / 5):
             raise InputError(
@@ -68,8 +74,19 @@ def read_rows(columns: Columns, named: LabelColumns, table_name: str) -> tuple[d
             )
     if not codes.keys() & {"1", "2"}:
         _check_patterns(rows)
-    notes += [f"{remark}: {name_rows(places)}." for remark, places in remarks.items()]
+    notes = [f"{remark}: {name_rows(places)}." for remark, places in remarks.items()]
     return {key: merge(key, labels) for key, labels in by_id.items()}, notes
+
+
+def rows_without_tumour(columns: Columns) -> dict[int, str]:
+    """Each row's number, and the name of the column that says so."""
+    return {
+        number: name
+        for place, name in enumerate(columns.table.header)
+        if "diagnosis" in meanings(name) or re.fullmatch(TUMOUR, words_of(name))
+        for number, cells in columns.table.rows.items()
+        if _says_no_tumour(cells[place], name)
+    }
 
 
 def _data_rows(columns: Columns) -> Iterator[tuple[int, list[str]]]:
@@ -85,30 +102,44 @@ def _data_rows(columns: Columns) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def _drop_grades_of_cases(rows: list["_Row"], columns: Columns) -> list[str]:
-    """A column that is the same on all of each man's slides, where another column tells them apart, is his grade."""
+def _drop_grades_of_cases(rows: list["_Row"], columns: Columns) -> None:
+    """Of two grade columns, one may repeat a man's grade on all his slides while the other tells them apart."""
     if not columns.places.keys() >= ID_ROLES:
-        return []
-    by_patient = defaultdict(list)
+        return
+    men = defaultdict(list)
     for row in rows:
-        by_patient[row.read("patient", str) or row.number].append(row.grades)
-    notes = []
+        men[row.read("patient", str) or row.number].append(row)
     for role in ("isup", "gleason", "primary"):
-        if any(len({grades.get(role) for grades in man}) > 1 for man in by_patient.values()):
-            continue
-        if any(
-            len({grades.get(other) for grades in man}) > 1
-            and not all(other in grades and reconcile(grades[role], grades[other]) for grades in man)
-            for man in by_patient.values()
-            if role in man[0]
-            for other in GRADE_ROLES
-        ):
-            notes.append(
-                f"{columns.name(role)!r} is the same for all slides of a patient, so it is not used as theirs."
-            )
-            for row in rows:
-                row.grades.pop(role, None)
-    return notes
+        constant = all(len({row.grades.get(role) for row in man}) == 1 for man in men.values())
+        for man in men.values():
+            own = [
+                (row, row.grades[role], [grade for other, grade in row.grades.items() if other != role])
+                for row in man
+                if row.grades.get(role, BENIGN) != BENIGN
+            ]
+            repeated = {grade for _, grade, others in own if others}
+            varies = len({tuple(others) for *_, others in own}) > 1
+            for row, grade, others in own:
+                differs = not all(reconcile(grade, other) for other in others)
+                if (grade in repeated and not others) or (constant and varies and differs):
+                    row.remarks.append(f"{columns.name(role)!r} repeats the patient's grade, and is not used")
+                    del row.grades[role]
+
+
+def _check_tumour(rows: list["_Row"], columns: Columns) -> None:
+    """A cancer's grade on a slide without tumour is that of the case."""
+    clear = rows_without_tumour(columns)
+    if graded := [row.number for row in rows if row.number in clear and set(row.grades.values()) - {BENIGN}]:
+        raise InputError(
+            f"{clear[graded[0]]!r} shows no tumour in {name_rows(graded)}, so the grade there may be the case's. "
+            "Give each slide its own, or to use it anyway, name its column, as in --set labels.gleason=NAME."
+        )
+
+
+def _says_no_tumour(cell: str, name: str) -> bool:
+    with suppress(Ungraded):
+        return says_benign(cell) or (not meanings(name) and bool(_NO.fullmatch(cell)))
+    return False
 
 
 def _check_patterns(rows: list["_Row"]) -> None:
@@ -169,20 +200,20 @@ class _Row:
         for role, other in self.grades.items():
             if agreed := reconcile(grade or other, other):
                 grade = agreed
+            elif other == BENIGN:
+                raise InputError(
+                    f"row {self.number} is graded {grade}, but {self.columns.name(role)!r} calls it benign. "
+                    f"Correct it, or use --set labels.{role}=NAME to take that column alone, or labels.{role}=none."
+                )
             else:
                 self.remarks.append(_CONTRADICTIONS[role])
+        if self.ungraded or grade not in (None, BENIGN):
+            return grade
         try:
-            if not self.read("diagnosis", says_benign):
-                return grade
+            return BENIGN if self.read("diagnosis", says_benign) else grade
         except Ungraded:
-            self.ungraded = grade in (None, BENIGN)
-            return None if self.ungraded else grade
-        if grade not in (None, BENIGN):
-            raise InputError(
-                f"row {self.number} is graded {grade}, but {self.columns.name('diagnosis')!r} calls it benign, so the "
-                "grade may be the case's. Give each slide its own, or to use it anyway, --set labels.gleason=NAME."
-            )
-        return None if self.ungraded else BENIGN
+            self.ungraded = True
+            return None
 
     def patterns(self, score: Grade | None) -> Grade | None:
         primary, secondary = self.read("primary", parse_pattern), self.read("secondary", parse_pattern)

@@ -3,7 +3,7 @@
 from raygleason.config.schema import LabelColumns
 from raygleason.labels.columns import Columns, listed
 from raygleason.labels.names import GRADE_ROLES, meanings
-from raygleason.labels.values import looks_like_grades, looks_like_split, may_be_patients, surely_ids
+from raygleason.labels.values import looks_like_grades, looks_like_sites, looks_like_split, may_be_patients, surely_ids
 from raygleason.messages.errors import InputError
 
 NAME_THE_GRADE = "--set labels.gleason=NAME, labels.isup, or labels.primary and labels.secondary"
@@ -31,6 +31,8 @@ def review_unused(tables: list[Columns], named: LabelColumns) -> list[str]:
 
     if named.patient is None:
         notes += [note for columns in tables for note in _patients(columns, "patient" in roles)]
+    if "site" not in roles and named.site is None:
+        notes += [note for columns in tables if "patient" in columns.places for note in _sites(columns)]
     splits = [each.table.header[at] for each in tables for at in each.unused(looks_like_split)]
     if splits and named.fold is named.split is None:
         notes.append(f"Not used as folds or a split: {listed(splits)}. To use one, --set labels.fold or labels.split.")
@@ -57,3 +59,12 @@ def _patients(columns: Columns, known: bool) -> list[str]:
     return [f"Not used, though their values repeat: {listed(table.header[at] for at in joining)}. {advice}"] * bool(
         joining
     )
+
+
+def _sites(columns: Columns) -> list[str]:
+    return [
+        f"One patient id goes with several values of {columns.table.header[at]!r}. If those are sites that each number "
+        "their own patients, use --set labels.site=NAME and labels.ids_per_site=true."
+        for at in columns.unused(looks_like_sites)
+        if columns.table.spans(columns.places["patient"], at)
+    ]

@@ -5,6 +5,8 @@ import re
 
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from raygleason.config.schema import Config, LabelColumns
 from raygleason.labels.reading import read_labels
@@ -47,6 +49,7 @@ def told(labels, field):
         ("slide,ISUP/WHO grade group (1-5),score,label|A,2,7,1|B,1,9,0", "3+4 3+3"),
         ("slide,Diagnosis,Gleason|A,Adenocarcinoma,3+4|B,Benign,|C,ASAP,|D,Adenocarcinoma,", "3+4 benign - -"),
         ('slide,Histology|A,"Adenocarcinoma, Gleason 3+4=7"|B,Benign prostatic tissue', "3+4 benign"),
+        ("slide,patient,gleason,isup|A,1,3+4,2|B,1,,2|C,1,4+4,4|D,1,,4", "3+4 - 4+4 -"),
         ("slide,gleason,isup|A,ASAP,0|B,3+3,1", "- 3+3"),
         ("slide,gleason|A,2+4|B,3+4", "2+4 3+4"),
         ("Patient,Slide #,Core,Slide ID,Slides,gleason|P1,1,1,A,12,3+3|P2,1,1,B,12,3+4", "3+3 3+4"),
@@ -63,6 +66,8 @@ def test_each_slide_has_its_own_grade(table, grades):
     [
         ("case_id,pT", "C1,pT2", "C2,pT3a", "C1 C1 C2", "- - -"),
         ("pT,pN", "2,0", "3a,1", "- - -", "- - -"),
+        ("PT,Patient", "12.1,yes", "11.5,no", "- - -", "- - -"),
+        ("patient,site", "P1,Peripheral", "P2,LTZ", "P1 P1 P2", "- - -"),
         ("Pt,age", "P01,66", "P02,66", "P01 P01 P02", "- - -"),
         ("Pt #,Patient age,Patient DOB", "1,66,1950-01-01", "2,70,1946-02-02", "1 1 2", "- - -"),
         ("Patient name,Hospital No.,Centre", "Aa,7001234,Oslo", "Bb,7005678,Bergen", "7001234 7001234 7005678", None),
@@ -105,9 +110,12 @@ CODES = {"0": "benign", "1": "3", "2": "4", "3": "5"}
         ("slide,Gleason,Bx Gleason|A,4+3,3+4", "could each be", {"gleason": "Gleason"}, "grade", "4+3"),
         ("slide,Gleason 1,Gleason 2|A,3+4,4+3", "'Gleason 1', 'Gleason 2'", {"gleason": "Gleason 1"}, "grade", "3+4"),
         ("slide,grade|A,3|B,0", "labels.isup", {"isup": "grade"}, "grade", "4+3 benign"),
+        ("slide,gleason,Tumour %|A,3+4,5|B,3+4,0", "no tumour in row 3", {"gleason": "gleason"}, "grade", "3+4 3+4"),
+        ("slide,gleason,isup|A,3+4,0", "calls it benign", {"isup": "isup"}, "grade", "benign"),
+        ("slide,score|A,8|B,9", "labels.gleason=NAME", {"gleason": "score"}, "grade", "GG4 GG5"),
         ("slide,label|A,1|B,0", "labels.gleason=NAME", {"isup": "label"}, "grade", "3+3 benign"),
         ("slide,gleason,isup|A,3+3,2|B,3+4,3|C,,4", "another specimen", {"isup": "none"}, "grade", "3+3 3+4 -"),
-        ("slide,gleason,diagnosis|A,3+4,benign", "row 2.*calls it benign", {"gleason": "gleason"}, "grade", "3+4"),
+        ("slide,gleason,diagnosis|A,3+4,benign", "no tumour in row 2", {"gleason": "gleason"}, "grade", "3+4"),
         (
             "slide,Proband,gleason|A,X001,6|B,X001,6|C,X002,6",
             "'Proband'",
@@ -142,6 +150,9 @@ def test_a_doubt_is_a_question_whose_answer_works(table, message, answer, field,
     ("table", "note"),
     [
         ("slide,Mann,PSA,gleason|A,1,4.5,6|B,1,4.5,6|C,2,7.1,6", "repeat: 'Mann'. If one is the patient"),
+        ("slide,Proband,gleason|A,L1,6|B,L1,6|C,L2,6", "repeat: 'Proband'"),
+        ("slide,patient,Origin,gleason|A,1,North,6|B,1,South,6", "'Origin'.*ids_per_site"),
+        ("slide,gleason,ISUP|A,3+4,2|B,,2", "'ISUP' alone.*row 3"),
         ("slide,Initials,gleason|A,JS,6|B,JS,6|C,TK,6", "repeat: 'Initials'"),
         ("slide,case,CHI no,gleason|A,C1,101,6|B,C2,101,6|C,C3,102,6", "repeat: 'CHI no'"),
         ("slide,gleason,RP Gleason|A,6,3+4", "look like grades: 'RP Gleason'"),
@@ -204,6 +215,7 @@ def test_joins():
     )
     assert (told(labels, "grade"), told(labels, "site")) == ("3+3 4+3", "Oslo Bern")
     assert told(read(CLINICAL, "slide,patient,gleason|A,P1,3+4|B,P1,"), "grade") == "3+4 -"
+    assert told(read(CLINICAL, "slide,patient,diagnosis|A,P1,cancer|B,P1,benign"), "grade") == "3+4 -"
     assert told(read("patient,gleason|1,3+3|2,4+4", "slide,patient|1,2", slides=["1"]), "grade") == "4+4"
     slides = ["TCGA-AB-0001-01Z-00-DX1.0F", "TCGA-AB-0001-11A-01-TS1.0F"]
     labels = read(
@@ -255,3 +267,27 @@ def test_real_class_codes(data):
 def test_the_wording_of_reports(data):
     labels = read((data / "cases" / "report-wording.csv").read_bytes())
     assert told(labels, "grade") == "3+4 4+3 3+4 4+3 4+3 3+4 benign benign benign -"
+
+
+OWN = {"slide": ["A", "B", "C"], "case": ["C1", "C1", "C2"], "Gleason": ["3+4", "", "4+3"]}
+LOOK_ALIKES = {
+    "pT": ["pT2", "pT3a", "pT2"],
+    "RP Gleason": ["4+4", "4+4", "5+4"],
+    "Max ISUP": ["2", "2", "5"],
+    "Gleason 4 (mm)": ["6", "0", "8"],
+    "GG upgrade": ["1", "1", "0"],
+    "Site": ["left apex", "right mid", "left apex"],
+    "Gleason reader 2": ["4+3", "3+3", "4+4"],
+    "PSA": ["7", "7", "9"],
+    "Biopsy date": ["2021-03-04", "2021-03-04", "2022-01-02"],
+    "Core": ["1", "2", "1"],
+    "Label": ["1", "0", "1"],
+}
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.sets(st.sampled_from(list(LOOK_ALIKES))).flatmap(lambda names: st.permutations([*sorted(names), *OWN])))
+def test_look_alike_columns_change_nothing_in_any_order(names):
+    rows = zip(*((LOOK_ALIKES | OWN)[name] for name in names), strict=True)
+    labels = read("|".join(map(",".join, [names, *rows])))
+    assert [told(labels, field) for field in ("grade", "patient", "site")] == ["3+4 - 4+3", "C1 C1 C2", "- - -"]
