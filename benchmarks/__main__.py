@@ -9,6 +9,7 @@ from benchmarks import commands, embedding, gpu, peer, training
 
 CPU = {
     "large": embedding.large,
+    "whole": embedding.whole,
     "biopsies": embedding.small,
     "peer": peer.peer,
     "step": training.step,

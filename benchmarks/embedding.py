@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.measure import measure, raygleason, show, versus
 from benchmarks.slides import biopsies, large_slides
 
+MANY_PATCHES = ("--set", "tiling.size=80")
 PAPER = ("--config", "paper-gs7", "--set", "finetune.epochs=0")
 
 
@@ -18,20 +19,28 @@ def large(work: Path) -> None:
     for name, options in {
         "paper-gs7": PAPER,
         "paper-gs7, sampled": (*PAPER, "--set", "selection.exhaustive=false"),
-        "default": (),
+        "graph": ("--config", "graph"),
     }.items():
         cost = raygleason("embed", slides, *options, out=out)
         show(f"Two large slides, {name}", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
         for slide_id, ours in pd.read_parquet(out / "embeddings").groupby("slide_id"):
-            agreement = _selection(ours, np.load(reference / f"{slide_id}.npz")) if options else ""
+            agreement = _selection(ours, np.load(reference / f"{slide_id}.npz")) if name != "graph" else ""
             show(f"  {slide_id}", f"{len(ours)} patches{agreement}")
+
+
+def whole(work: Path) -> None:
+    """All the tissue of one large slide: under the default, and in ten times as many patches."""
+    for name, options in {"default": (), "smaller patches": MANY_PATCHES}.items():
+        cost = raygleason("embed", large_slides(work) / "jpeg2000.svs", *options, out=work / "out")
+        patches = pd.read_parquet(work / "out/slides.parquet")["selected_patches"].sum()
+        show(f"One large slide, {name}", f"{patches:,} patches, {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB")
 
 
 def small(work: Path) -> None:
     slides, reference, out = biopsies(work), work / "ordinary-small", work / "out"
-    ordinary = measure(sys.executable, "-m", "benchmarks.ordinary", slides, reference, "default")
-    cost = raygleason("embed", slides, out=out)
-    show("200 small biopsies, default", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
+    ordinary = measure(sys.executable, "-m", "benchmarks.ordinary", slides, reference, "graph")
+    cost = raygleason("embed", slides, "--config", "graph", out=out)
+    show("200 small biopsies, graph", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
     same, cosines = 0, []
     for slide_id, ours in pd.read_parquet(out / "embeddings").groupby("slide_id"):
         theirs = np.load(reference / f"{slide_id}.npz")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 # Reading every process's memory map is slow enough to show in the time.
-SAMPLE_SECONDS = 3.0
+SAMPLE_SECONDS = 2.0
 
 
 class Cost(NamedTuple):

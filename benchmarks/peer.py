@@ -28,7 +28,7 @@ SIDE = 256
 def peer(work: Path) -> None:
     python, slide = _environment(work / "lazyslide"), large_slides(work) / "jpeg.svs"
     xy = np.array([(column, row) for row in range(130, 170, 2) for column in range(140, 220, 2)]) * SIDE
-    weights = fetch_weights(EncoderSettings())
+    weights = fetch_weights(EncoderSettings(layer=4))
     np.save(work / "corners.npy", xy)
     weights.files["model.safetensors"].tofile(work / "resnet34.safetensors")
     script = Path(__file__).with_name("peer_lazyslide.py")
@@ -48,7 +48,7 @@ def peer(work: Path) -> None:
         visit_regions(opened, 0, xy, SIDE, keep, CORES)
     embeddings = encoder(patches)
     ours = len(xy) / (time.perf_counter() - started)
-    exact = Encoder(fetch_weights(EncoderSettings(precision="fp32")), threads=CORES)(patches[::4])
+    exact = Encoder(fetch_weights(EncoderSettings(layer=4, precision="fp32")), threads=CORES)(patches[::4])
     for name, theirs in json.loads(printed.splitlines()[-1]).items():
         show(f"Read and embed, LazySlide {name}", f"{ours / theirs:.1f}x ({ours:.0f} patches/s against {theirs:.0f})")
     show("", f"lowest cosine to fp32 {cosine(embeddings[::4], exact).min():.4f}")

@@ -20,12 +20,12 @@ FAILED, UNUSABLE_INPUT, SOME_SLIDES_FAILED = 1, 2, 3
 app = typer.Typer(help=raygleason.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 SLIDES_HELP = "A slide, a folder (searched recursively), a glob or a URI."
-LABELS = Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet.")
+LABELS = Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet. Repeat it to join tables.")
 Slides = Annotated[str, Argument(help=SLIDES_HELP)]
 Source = Annotated[str, Argument(metavar="INPUT", help="Slides, a run folder, or a folder of feature files.")]
 Run = Annotated[str, Argument(metavar="RUN", help="The --out folder of an earlier command.")]
-Labels = Annotated[str, LABELS]
-MaybeLabels = Annotated[str | None, LABELS]
+Labels = Annotated[list[str], LABELS]
+MaybeLabels = Annotated[list[str] | None, LABELS]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write, as a path or a URI.")]
 
 

@@ -33,6 +33,7 @@ from raygleason.pipeline.outputs import save_grades
 from raygleason.reporting.explanations import explain
 from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
+from raygleason.runs.manifest import fold_source
 from raygleason.runs.splits import plan_folds
 from raygleason.storage.layout import JobFiles, SlidePictures
 from raygleason.storage.location import Location, digest
@@ -237,6 +238,8 @@ def _save_model(
 ) -> None:
     config, plan, provenance, model = experiment.config, experiment.plan, features.provenance, experiment.folder.model
     is_trained_on = (plan["label"] >= 0) | config.train.all_grades
+    if len(experiment.jobs) == 1:  # a fixed test set stays a test of the saved model
+        is_trained_on &= plan["fold"] != experiment.jobs[0].fold
     trained_on, trained = list(compress(summaries, is_trained_on)), plan[is_trained_on]
     fingerprints = {fingerprint for summary in trained_on for fingerprint in summary.fingerprints}
     fingerprints |= {patient_fingerprint(each) for each in trained["patient_id"].dropna() if parse_barcode(each)}
@@ -294,8 +297,11 @@ def _save_results(experiment: Experiment, features: Features) -> dict[str, Any]:
     }
     evidence = pd.concat([pd.read_parquet(io.BytesIO(job.files.evidence.read())) for job in jobs], ignore_index=True)
 
-    metrics = compute_metrics(predictions, baselines, task, config, within_folds=config.cv.group_by == "site")
-    if config.cv.group_by == "site":
+    source = fold_source(features.manifest.usable)
+    by_site = source == "raygleason" and config.cv.group_by == "site"
+    metrics = compute_metrics(predictions, baselines, task, config, within_folds=by_site or source == "fold")
+    metrics["fold_source"] = source
+    if by_site:
         metrics["grouping"] = "site"
     for fold, result in zip(metrics["folds"], results, strict=True):
         trained = set(experiment.plan["label"][experiment.plan["fold"] != fold["fold"]])

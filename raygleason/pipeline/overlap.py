@@ -41,7 +41,7 @@ def _by_the_runs_ids(records: list[SlideRecord], manifest: Manifest, model: Mode
     trained = run.read_table("slides").query("status == 'ok'").dropna(subset="patient_id")
     if trained.empty:
         return None
-    if "fixed_test_set" in run.info():
+    if len((run.metrics() or {}).get("folds", ())) == 1:  # a fixed test set
         trained = trained[~trained["patient_id"].isin(run.read_table("predictions")["patient_id"])]
     sites = trained.fillna({"site": ""}).groupby("patient_id")["site"].agg(set)
     matching = [each for each in records if each.patient_id in sites.index]

@@ -43,9 +43,10 @@ def _features(run: RunContents) -> Iterator[str]:
 
 def _patches(config: Config) -> Iterator[str]:
     tiling, selection = config.tiling, config.selection
+    ink = "pen" if selection.top_fraction == 1 else "ink"
     yield (
         f"Slides were cut into patches of {tiling.size} × {tiling.size} pixels at {tiling.mpp:g} µm per pixel, keeping "
-        f"those at least {tiling.min_tissue * 100:g}% tissue and free of {'pen' if selection.top_fraction == 1 else 'ink'}."
+        f"those at least {tiling.min_tissue * 100:g}% tissue and free of {ink}."
     )
     cap = selection.max_patches
     drawn = f"Up to {cap:,} a slide were drawn at random" if cap else "All were taken"
@@ -136,7 +137,11 @@ def _evaluation(run: RunContents) -> Iterator[str]:
     if not (metrics := run.metrics):
         return
     unit = "patient" if metrics["n_patients"] else "slide"
-    if run.is_cross_validation:
+    if metrics.get("fold_source") == "split":
+        yield "Metrics are of the label table's test rows, graded by one model that was fitted on its train rows."
+    elif metrics.get("fold_source") == "fold":
+        yield f"Metrics are of the out-of-fold predictions over the label table's own {len(metrics['folds'])} folds."
+    elif run.is_cross_validation:
         split = "by site" if metrics["grouping"] == "site" else f"by {unit} and stratified by class"
         yield (
             f"Metrics pool the out-of-fold predictions of a {len(metrics['folds'])}-fold cross-validation, "

@@ -66,7 +66,7 @@ def _grades(result: GradingResult) -> None:
         _line(f"All {len(predictions):,} grades: {RunFolder.at(result.out).table('predictions', 'csv')}")
     if metrics := result.metrics:
         patients = f"of {metrics['n_patients']:,} patients" if metrics["n_patients"] else "of unknown patients"
-        kind = "Out-of-fold" if metrics["folds"] else "External validation"
+        kind = {0: "External validation", 1: "Fixed test set"}.get(len(metrics["folds"]), "Out-of-fold")
         _line(f"{kind}, task {metrics['task']}: {metrics['n_slides']:,} slides {patients}. 95% intervals in brackets.")
         if metrics["folds"] and not metrics["n_patients"]:
             _line("No patient ids were given, so one man's slides may straddle folds and flatter these figures.")

@@ -1,8 +1,7 @@
 """Every slide that a command found, and what became of it."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -16,7 +15,7 @@ from raygleason.labels.notation import Split
 from raygleason.labels.reading import MAX_TABLE_BYTES, Labels, read_labels
 from raygleason.messages.console import say, some
 from raygleason.messages.errors import InputError
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.location import Location, Paths, locations
 
 COLUMN_TYPES = dict.fromkeys(("tissue_patches", "selected_patches", "damaged_tiles"), "int64") | {"mpp": "float64"}
 NO_LABEL = "It has no grade in the label table."
@@ -88,10 +87,10 @@ class Manifest:
             self.notes.append(message)
             say(message)
 
-    def identify(self, labels: PathLike | Sequence[PathLike] | None, config: Config) -> None:
+    def identify(self, labels: Paths | None, config: Config) -> None:
         """Give each slide its patient, site and grade, from the tables and from a TCGA barcode."""
-        if paths := [labels] if isinstance(labels, str | os.PathLike) else labels:
-            self.labels = _read_labels([Location.of(path) for path in paths], list(self.records), config)
+        if files := locations(labels):
+            self.labels = _read_labels(files, list(self.records), config)
             for message in self.labels.notes:
                 self.note(message)
             if self.records and (orphans := self.labels.without_slide):
@@ -119,6 +118,14 @@ class Manifest:
                 )
             elif record.grade.group == 0 and not config.trains_on_benign:
                 record.exclude("skipped", BENIGN)
+        if (source := fold_source(self.usable)) != "raygleason":
+            unused = "cv.folds and cv.group_by" if not any(r.fold and r.split for r in self.usable) else "its folds"
+            self.note(
+                f"The table's own {source} column is used, not {unused}. To ignore it, --set labels.{source}=none."
+            )
+        for record in self.usable:
+            if source == "split" and not record.split:
+                record.exclude("skipped", "Its row is marked neither train nor test.")
 
     def require_usable(self) -> None:
         if not self.usable:
@@ -144,6 +151,11 @@ class Manifest:
         ]
         columns = [*SAVED, "gleason"]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns, "string") | COLUMN_TYPES)
+
+
+def fold_source(records: list[SlideRecord]) -> str:
+    """Who decides the folds: the label table's "split" or "fold" column, or "raygleason"."""
+    return next((name for name in ("split", "fold") if any(getattr(each, name) for each in records)), "raygleason")
 
 
 def _read_labels(files: list[Location], slide_ids: list[str], config: Config) -> Labels:

@@ -9,7 +9,7 @@ from raygleason.config.schema import Config
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
-from raygleason.runs.manifest import SlideRecord
+from raygleason.runs.manifest import SlideRecord, fold_source
 
 
 def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
@@ -32,6 +32,8 @@ def finetune_slides(records: list[SlideRecord], config: Config) -> pd.DataFrame:
     table = cohort_table(records, config)
     patterns = TASKS[config.task].finetune_patterns
     pure = table[table["pattern"].isin(patterns)]
+    tested = table["slide_id"].isin([record.slide_id for record in records if record.split == "test"])
+    pure = pure[~pure["group"].isin(table["group"][tested])]
     if not TASKS[config.task].scores_pure_slides:
         # A man who also has a scored slide is worth more as a test case.
         pure = pure[~pure["group"].isin(table["group"][table["label"] >= 0])]
@@ -58,8 +60,46 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     table["finetuned"] = table["group"].isin(table["group"][finetuned])
     table["scored"] = (table["label"] >= 0) & ~table["finetuned"]
     scored = table[table["scored"]]
-    _require_patients(scored, bool(finetuned.any()), config)
+    if fold_source(records) == "raygleason":
+        _require_patients(scored, bool(finetuned.any()), config)
+        table["fold"] = _drawn_folds(table, config)
+        remedy = "Add patients or sites, or --set cv.group_by=patient."
+    else:
+        table["fold"] = _own_folds(table, records)
+        table["scored"] &= table["fold"] != NEVER_TESTED
+        remedy = "Change the table's folds or split, or choose another --task."
+    if not table["scored"].any():
+        raise InputError(f"No test row has a slide of the classes {', '.join(TASKS[config.task].classes)}. {remedy}")
 
+    for fold in table["fold"][table["scored"]].unique():
+        left = table[(table["fold"] != fold) & (table["label"] >= 0) & ~table["finetuned"]]
+        if left["label"].nunique() < 2 or left["group"].nunique() < 2:
+            raise InputError(f"Without fold {fold}, too few classes are left to learn from. {remedy}")
+    return table
+
+
+def _own_folds(table: pd.DataFrame, records: list[SlideRecord]) -> pd.Series:
+    """The label table's. A fixed test set is fold 0, and a row with no fold takes that of its patient's others."""
+    source, by_id = fold_source(records), {record.slide_id: record for record in records}
+    given = pd.Series([getattr(by_id[slide_id], source) for slide_id in table["slide_id"]], dtype="string")
+    if len(divided := table[given.groupby(table["group"]).transform("nunique") > 1]):
+        first = divided[divided["group"] == divided["group"].iloc[0]]
+        rows = some(f"{by_id[each].row} ({getattr(by_id[each], source)})" for each in first["slide_id"])
+        raise InputError(
+            f"{divided['group'].nunique()} patients, or copies of one slide, are on both sides of the table's {source} "
+            f"column, which would flatter the model. The first is in rows {rows}. Give each patient one {source}."
+        )
+    given = given.groupby(table["group"]).transform("first")
+    if source == "split":
+        return given.map({"test": 0}).fillna(NEVER_TESTED).astype(int)
+    names = sorted(given.dropna().unique())
+    are_numbers = all(name.isdecimal() and str(int(name)) == name for name in names)
+    numbers = map(int, names) if are_numbers else range(len(names))
+    return given.map(dict(zip(names, numbers, strict=True))).fillna(NEVER_TESTED).astype(int)
+
+
+def _drawn_folds(table: pd.DataFrame, config: Config) -> pd.Series:
+    scored = table[table["scored"]]
     if config.cv.group_by == "site":
         if len(unknown := table["slide_id"][table["site"].isna()]):
             raise InputError(f"Folds by site need every slide's site, and none is given for {some(unknown)}.")
@@ -69,16 +109,7 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     else:
         units = table["group"]
         folds = stratified_folds(scored["group"].to_numpy(), scored["label"].to_numpy(), config.cv.folds, [config.seed])
-    table["fold"] = units.map(dict(zip(units[table["scored"]], folds, strict=True))).fillna(NEVER_TESTED).astype(int)
-
-    for fold in np.unique(folds):
-        left = table[(table["fold"] != fold) & table["scored"]]
-        if left["label"].nunique() < 2 or left["group"].nunique() < 2:
-            raise InputError(
-                f"Without fold {fold}, too few classes are left to learn from. Add patients or sites, "
-                "or --set cv.group_by=patient."
-            )
-    return table
+    return units.map(dict(zip(units[table["scored"]], folds, strict=True))).fillna(NEVER_TESTED).astype(int)
 
 
 def _require_patients(scored: pd.DataFrame, tuned: bool, config: Config) -> None:

@@ -12,10 +12,9 @@ from raygleason.cohort.grade import Grade
 from raygleason.evaluation import baselines
 from raygleason.models.calibration import Calibration
 from raygleason.models.training_set import TrainingSet
-from tests.cohorts import write_cores, write_features
+from tests.cohorts import FAST, write_cores, write_features
 
 pytestmark = pytest.mark.usefixtures("folds_in_process")
-FAST = {"cv.folds": 2, "cv.baselines": False, "cv.bootstrap": 100}
 
 
 def test_baselines_get_the_same_slides_an_ensemble_and_a_calibration(tmp_path, monkeypatch):

@@ -23,10 +23,9 @@ from raygleason.models.patterns.model import PatternModel
 from raygleason.runs.folder import RunFolder
 from raygleason.storage.location import Location
 from raygleason.training.checkpoints import Checkpoint
-from tests.cohorts import write_cores, write_features
+from tests.cohorts import FAST, write_cores, write_features
 
 pytestmark = pytest.mark.usefixtures("folds_in_process")
-FAST = {"cv.folds": 2, "cv.baselines": False, "cv.bootstrap": 100}
 GRADES = dict.fromkeys(["0+0", "3+3", "3+4", "4+3", "4+4"], 20)
 SHARES = ["pattern_3_share", "pattern_4_share", "pattern_5_share"]
 

@@ -12,10 +12,9 @@ import pytest
 
 import raygleason
 from raygleason.slides.generated import draw_slide, write_slide
-from tests.cohorts import SLIDE_SIZE, write_cores
+from tests.cohorts import FAST, SLIDE_SIZE, write_cores
 
 pytestmark = pytest.mark.usefixtures("folds_in_process")
-FAST = {"cv.folds": 2, "cv.baselines": False, "cv.bootstrap": 100}
 FORMAT_1 = Path(__file__).parents[1] / "formats/1"
 
 

@@ -1,12 +1,18 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import raygleason
 from raygleason.config.loading import load_config
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.errors import InputError
 from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds
-from tests.cohorts import records
+from tests.cohorts import FAST, cli, records, write_features
 
 MIXED = {"3+3": 10, "3+4": 20, "4+3": 15, "4+4": 8, "4+5": 12, "5+5": 2}
 
@@ -56,3 +62,50 @@ def test_no_patient_who_tunes_the_extractor_is_scored(task, tuning):
         record.patient_id = record.patient_id.upper()
     scored = plan_folds(slides, finetune_patients(chosen), config).query("scored")
     assert not set(scored["patient_id"].str.lower()) & set(chosen["patient_id"])
+
+
+def with_column(tmp_path, name, values, slides_each=1):
+    features, labels = write_features(tmp_path, {"3+4": 12, "4+3": 12}, slides_each)
+    table = pd.read_csv(labels)
+    table.assign(**{name: np.resize(values, len(table))}).to_csv(labels, index=False)
+    return features, labels, tmp_path / "run"
+
+
+def test_a_tables_own_folds_are_used(tmp_path, folds_in_process):
+    arguments = with_column(tmp_path, "fold", ["1", "2", "10", ""])
+    result = raygleason.train(*arguments, overrides=FAST)
+    given = pd.read_csv(arguments[1]).dropna(subset="fold").set_index("slide_id")["fold"]
+    assert result.predictions.set_index("slide_id")["fold"].to_dict() == given.to_dict()
+    assert result.metrics["fold_source"] == "fold" and "own 3 folds" in Path(result.report).read_text()
+
+
+def test_a_fixed_test_set_is_scored_and_never_trained_on(tmp_path, folds_in_process):
+    features, labels, out = with_column(tmp_path, "split", ["train", "test", "train", ""])
+    result = raygleason.train(features, labels, out, overrides=FAST | {"cv.baselines": True})
+    tested = pd.read_csv(labels).query("split == 'test'")["slide_id"]
+    assert set(result.predictions["slide_id"]) == set(tested) and result.metrics["baselines"]["ridge"]["auc"] > 0.8
+    assert (result.slides["status"] == "skipped").sum() == 6 and "Fixed test set of 6" in Path(
+        result.report
+    ).read_text()
+    again = raygleason.predict(features, result.model, tmp_path / "again", labels).predictions
+    assert again["seen_in_training"].sum() == 12 and not again["seen_in_training"][again["slide_id"].isin(tested)].any()
+
+    for slide_id in tested:
+        np.save(features / f"{slide_id}.npy", np.random.default_rng(0).normal(9, 30, (30, 12)))
+    tampered = raygleason.train(features, labels, tmp_path / "tampered", overrides=FAST)
+    assert len({Path(each.model, "fold-0.safetensors").read_bytes() for each in (result, tampered)}) == 1
+
+
+@pytest.mark.parametrize(("name", "values"), [("split", ["train", "test"]), ("fold", [0, 1])])
+def test_a_patient_on_both_sides_is_refused_with_his_rows(name, values, tmp_path):
+    with pytest.raises(InputError, match=rf"12 patients.*{name} column.*rows 3 \(\w+\), 4 \(\w+\)"):
+        raygleason.train(*with_column(tmp_path, name, values, slides_each=2))
+
+
+def test_labels_given_twice_are_joined(tmp_path):
+    features, labels = write_features(tmp_path, {"3+4": 3, "4+3": 2}, slides_each=2)
+    table = pd.read_csv(labels)
+    table[["patient_id", "gleason"]].drop_duplicates().to_csv(tmp_path / "patients.csv", index=False)
+    table[["patient_id", "slide_id"]].to_csv(tmp_path / "slides.csv", index=False)
+    done = cli("check", features, "--labels", tmp_path / "patients.csv", "--labels", tmp_path / "slides.csv", "--json")
+    assert json.loads(done.stdout)["slides_per_grade"] == {"3+4": 4, "4+3": 3}
