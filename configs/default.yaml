@@ -22,8 +22,8 @@ labels:                      # column names, where they are not recognised by me
   ids_per_site: false        # each site numbers its own patients
   codes: {}                  # what a table's own codes mean, as in {0: benign, 1: 3, 2: 4, 3: 5}
 tiling:
-  mpp: 1.0                   # µm per pixel of a patch
-  size: 256                  # pixels a side
+  mpp: auto                  # µm per pixel of a patch; auto is a pathology model's own, or else 1.0
+  size: auto                 # pixels a side; auto is a pathology model's own, or else 256
   min_tissue: 0.25           # the share of a patch that must be tissue
   pad: true                  # also take patches that reach past the image's edge, filled with white
 selection:
@@ -33,16 +33,21 @@ selection:
   exhaustive: false          # score every tissue patch in full, not a random sample
   score_shrink: 8            # score a sample shrunk 1, 2, 4 or 8 times
 colour:
-  normalise: true            # Reinhard transfer, for each patch
+  normalise: auto            # Reinhard transfer, for each patch; auto is false for a pathology model, or else true
   mean: [3.82, -0.09, 0.019] # the template, in lαβ
   std: [0.2, 0.054, 0.013]
 encoder:
-  name: resnet34             # a backbone of the paper, a timm name, owner/name on Hugging Face, or a folder
+  name: resnet34             # a short name such as uni, a timm name, owner/name on Hugging Face, or a folder
   weights: null              # a local file or folder, in place of the download
   revision: null             # a Hugging Face revision; a run records the one it used
-  options: {}                # arguments for timm.create_model
+  options: {}                # arguments for timm.create_model, or for a transformers config
   layer: 3                   # the stage of resnet18, resnet34 or resnet50 that is pooled; 4 is the last
-  precision: auto            # bfloat16 where the hardware has it, or fp32
+  precision: auto            # a pathology model's own, or else bfloat16 where the hardware has it; or fp32
+  mean: null                 # of red, green and blue, from 0 to 1; null is the model's own, as for the next three
+  std: null
+  size: null                 # pixels a side of the network's input
+  pooling: null              # token, mean, token+mean or pooled
+  recipe_version: 2          # 1 loads the model as raygleason 0.1.0 did, for the runs that it saved
 finetune:
   epochs: 0                  # 0 is off
   warmup_epochs: 2

@@ -36,6 +36,8 @@ def test_a_saved_config_loads_back_the_same(name, tmp_path):
         ("tiling.mpp=.nan", "tiling.mpp"),
         ("task=grade", "'gs7', 'low-high', 'isup' or 'cancer'"),
         ("train.members=9", "cv.inner_folds"),
+        ("encoder.mean=[124, 116, 104]", "less than or equal to 1"),
+        ("encoder.pooling=cls", "token\\+mean"),
     ],
 )
 def test_a_wrong_setting_is_named(override, message):
@@ -60,3 +62,55 @@ def test_options_are_shortcuts_for_settings_and_a_misspelt_one_is_refused():
     assert (config.cv.folds, config.seed, config.task, config.slides.mpp) == (4, 3, "isup", 0.4)
     with pytest.raises(TypeError, match="'overides'"):
         resolve_config({"overides": {}})
+
+
+def suited(config):
+    return config.tiling.mpp, config.tiling.size, config.colour.normalise
+
+
+@pytest.mark.parametrize("source", [None, "demo", "graph", CONFIGS / "default.yaml", Config(), load_config("default")])
+def test_a_pathology_model_brings_its_scale_size_and_colour(source):
+    assert suited(load_config(source, ["encoder.name=UNI"])) == (0.5, 256, False)
+    assert suited(load_config(source, ["encoder.name=owkin/phikon"])) == (0.5, 224, False)
+    assert suited(load_config(source, ["encoder.name=virchow", "tiling.mpp=1", "colour.normalise=true"])) == (
+        1,
+        224,
+        True,
+    )
+
+
+def test_an_edited_copy_of_the_default_file_suits_its_encoder_and_is_saved_resolved(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        (CONFIGS / "default.yaml").read_text().replace("name: resnet34", "name: virchow")
+    )
+    saved = yaml.safe_load(dump_config(load_config(tmp_path / "mine.yaml")))
+    assert (saved["tiling"]["mpp"], saved["tiling"]["size"], saved["colour"]["normalise"]) == (0.5, 224, False)
+    assert suited(load_config(Config(encoder={"name": "virchow"}))) == (0.5, 224, False)
+
+
+def test_a_saved_config_keeps_its_values_and_says_where_they_do_not_suit(tmp_path, capsys):
+    (tmp_path / "config.yaml").write_text(dump_config(load_config(None, ["encoder.revision=abc"])))
+    overrides = ["encoder.name=uni", "colour.normalise=auto"]
+    config = resolve_config({"config": tmp_path / "config.yaml", "overrides": overrides})
+    assert suited(config) == (1.0, 256, False) and config.encoder.revision is None
+    assert "tiling.mpp to 1.0, and UNI expects 0.5" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("encoder", "overrides", "version"),
+    [
+        ({"name": "owkin/phikon", "revision": "abc"}, [], 1),
+        ({"name": "/models/uni"}, [], 1),
+        ({"name": "vit_large_patch16_224", "weights": "/uni.bin"}, ["encoder.weights=/moved.bin"], 1),
+        ({"name": "vit_large_patch16_224", "weights": "/uni.bin"}, ["encoder.name=uni"], 2),
+        ({"name": "owkin/phikon"}, [], 2),  # no run saved it, or it would have a revision
+        ({"name": "uni", "weights": "/uni.bin"}, [], 2),
+        ({"name": "resnet34", "revision": "abc"}, [], 2),
+    ],
+)
+def test_only_what_the_release_saved_is_loaded_in_its_way(encoder, overrides, version, tmp_path):
+    encoder = {"weights": None, "revision": None, "options": {}, "precision": "auto"} | encoder
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"encoder": encoder, "model": {"layers": 3}}))
+    config = load_config(tmp_path / "config.yaml", overrides)
+    (tmp_path / "config.yaml").write_text(dump_config(config))
+    assert config.encoder.recipe_version == version and load_config(tmp_path / "config.yaml") == config

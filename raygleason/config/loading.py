@@ -3,12 +3,14 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
+from raygleason.config.encoder_recipes import recipe_in_use
 from raygleason.config.formats import graph_only, with_format_1_defaults
 from raygleason.config.options import FLAGS, Options, Overrides
 from raygleason.config.schema import Config
@@ -19,6 +21,8 @@ from raygleason.storage.location import Location, PathLike
 # A wheel carries the configs inside the package, and a checkout beside it.
 CONFIGS = next(path for parent in Path(__file__).parents[1:3] if (path := parent / "configs").is_dir())
 NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
+# Left out or `auto`, these take what suits the encoder.
+FROM_ENCODER = ("tiling.mpp", "tiling.size", "colour.normalise")
 
 
 class _Loader(yaml.SafeLoader):
@@ -34,11 +38,17 @@ def resolve_config(options: Options, default: Config | str = "default") -> Confi
     if unknown := given.keys() - FLAGS.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}; the options are {', '.join(FLAGS)}")
     shortcuts = {key: value for name, value in given.items() if value is not None and (key := FLAGS[name].setting)}
-    return load_config(given.get("config") or default, parse_overrides(given.get("overrides")) | shortcuts)
+    changes = parse_overrides(given.get("overrides")) | shortcuts
+    config = load_config(given.get("config") or default, changes)
+    if given.get("config") and (recipe := recipe_in_use(config.encoder)):
+        for key, suited in recipe.defaults.items():
+            if key not in changes and (value := attrgetter(key)(config)) != suited:
+                say(f"The config sets {key} to {value}, and {recipe.title} expects {suited}. See --set {key}=auto.")
+    return config
 
 
 def load_config(source: Config | PathLike | None = None, overrides: Overrides = None) -> Config:
-    values = source.model_dump() if isinstance(source, Config) else _read(source or "default")
+    values = source.model_dump(exclude_unset=True) if isinstance(source, Config) else _read(source or "default")
     changes = parse_overrides(overrides)
     if implying := graph_only(changes.items()):
         if changes.get("model.kind", "graph") != "graph":
@@ -46,14 +56,38 @@ def load_config(source: Config | PathLike | None = None, overrides: Overrides = 
         if "model.kind" not in changes and dict(_flattened(values)).get("model.kind") != "graph":
             say(f"{implying[0]} is a setting of model.kind=graph, so that model is used.")
         changes["model.kind"] = "graph"
+    encoder = values.get("encoder")
+    if isinstance(encoder, dict) and changes.get("encoder.name") not in (None, encoder.get("name")):
+        # A run recorded these for the encoder that is being replaced.
+        values["encoder"] = {key: encoder[key] for key in encoder.keys() - {"revision", "recipe_version"}}
     for key, value in changes.items():
-        *sections, last = key.split(".")
-        place = values
-        for section in sections:
-            place = place.setdefault(section, {})
-            if not isinstance(place, dict):
-                raise InputError(_unknown(key))
-        place[last] = value
+        _set(values, key, value)
+    return _validated(_suited_to_encoder(values))
+
+
+def _suited_to_encoder(values: dict[str, Any]) -> dict[str, Any]:
+    given = dict(_flattened(values))
+    unset = [key for key in FROM_ENCODER if given.get(key, "auto") == "auto"]
+    for key in given.keys() & unset:
+        section, name = key.split(".")
+        del values[section][name]
+    if recipe := recipe_in_use(_validated(values).encoder):
+        for key in unset:
+            _set(values, key, recipe.defaults[key])
+    return values
+
+
+def _set(values: dict[str, Any], key: str, value: Any) -> None:
+    *sections, last = key.split(".")
+    place = values
+    for section in sections:
+        place = place.setdefault(section, {})
+        if not isinstance(place, dict):
+            raise InputError(_unknown(key))
+    place[last] = value
+
+
+def _validated(values: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -115,7 +149,9 @@ def _explain(error: Any) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return _unknown(next(setting_keys({key: error["input"]})))
-    return f"{key} = {error['input']!r}: {error['msg']}." if key else error["msg"].removeprefix("Value error, ")
+    if error["type"] == "value_error":
+        return error["msg"].removeprefix("Value error, ")
+    return f"{key} = {error['input']!r}: {error['msg']}."
 
 
 def _unknown(key: str) -> str:

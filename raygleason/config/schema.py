@@ -13,6 +13,9 @@ Positive = Annotated[float, Field(gt=0, strict=True)]
 Code = Annotated[str, Field(coerce_numbers_to_str=True)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
 ShareOrOff = Annotated[float, Field(ge=0, lt=1, strict=True)]
+Level = Annotated[float, Field(ge=0, le=1)]
+Rgb = tuple[Level, Level, Level]
+Pooling = Literal["token", "mean", "token+mean", "pooled"]
 if TYPE_CHECKING:
     TaskName = str
 else:
@@ -91,6 +94,22 @@ class EncoderSettings(Settings):
     options: dict[str, bool | int | float | str] = {}
     layer: Annotated[int, Field(ge=1, le=4, strict=True)] = 3
     precision: Literal["auto", "fp32"] = "auto"
+    mean: Rgb | None = None
+    std: tuple[Share, Share, Share] | None = None
+    size: Annotated[int, Field(ge=32, le=1024, strict=True)] | None = None
+    pooling: Pooling | None = None
+    recipe_version: Literal[1, 2] = 2
+
+    @property
+    def given_recipe(self) -> dict[str, Any]:
+        """What the user has set in place of the model's own recipe."""
+        return self.model_dump(include={"mean", "std", "size", "pooling"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _fits_version(self) -> Self:
+        if self.recipe_version == 1 and self.given_recipe:
+            raise ValueError(f"encoder.{min(self.given_recipe)} needs encoder.recipe_version=2.")
+        return self
 
 
 class Finetune(Settings):

@@ -1,118 +1,122 @@
-"""A network built from its files, with its own normalisation and input size."""
+"""A network built from its files by its recipe, or refused where that is in doubt."""
 
-import io
-import json
-import tempfile
-from pathlib import Path
+import contextlib
+import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import nn
-from torch.nn.functional import interpolate
+from torchvision.models import get_model
 
-from raygleason.encoders.weights import BACKBONES, CONFIG, PREPROCESSOR, TUNED, WEIGHT_FILES, Weights, pooled_layer
+from raygleason.config.encoder_recipes import BACKBONES, IMAGENET_MEAN, IMAGENET_STD, RECIPES, recipe_in_use
+from raygleason.config.schema import EncoderSettings
+from raygleason.encoders.identity import CONFIG, PREPROCESSOR, TUNED, Weights, pooled_layer
+from raygleason.encoders.network import Backbone, Input
+from raygleason.encoders.tensors import Tensors, class_count, read_tensors
 from raygleason.messages.errors import InputError
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-class Backbone(nn.Module):
-    """From uint8 patches, channels last, to embeddings. With no `side`, patches go in at their own size."""
-
-    gain: torch.Tensor
-    offset: torch.Tensor
-
-    def __init__(self, network: nn.Module, mean: Any, std: Any, side: int | None) -> None:
-        super().__init__()
-        self.network, self.side, self.dtype = network, side, torch.float32
-        mean, std = torch.tensor(mean).view(-1, 1, 1), torch.tensor(std).view(-1, 1, 1)
-        self.register_buffer("gain", 1 / (255 * std), persistent=False)
-        self.register_buffer("offset", -mean / std, persistent=False)
-
-    def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        images = torch.addcmul(self.offset, patches.permute(0, 3, 1, 2), self.gain)
-        if self.side not in (None, images.shape[-1]):
-            images = interpolate(images, self.side, mode="bicubic", antialias=True)
-        output = self.network(images.to(self.dtype, memory_format=torch.channels_last))
-        if not isinstance(output, torch.Tensor):  # a transformers model's
-            output = output.last_hidden_state
-        # A transformer's class token, or a feature map's mean.
-        return output[:, 0] if output.ndim == 3 else output.mean(dim=(2, 3)) if output.ndim == 4 else output
 
 
 def load_backbone(weights: Weights) -> Backbone:
-    try:
+    with _explained(weights.id.settings):
         backbone = _build(weights)
         if layer := pooled_layer(weights.id.settings):
             for later in range(layer + 1, 5):
                 backbone.network.set_submodule(f"layer{later}", nn.Identity())
         if TUNED in weights.files:
             backbone.load_state_dict(safetensors.torch.load(weights.files[TUNED].tobytes()))
-    except InputError:
-        raise
-    except Exception as error:  # three libraries, each with its own errors for a file that does not fit
-        raise InputError(
-            f"The weights do not load into {weights.id.settings.name}: {str(error)[:300]} "
-            "Check encoder.name, encoder.weights and encoder.options."
-        ) from error
     return backbone.eval()
 
 
+def require_working(weights: Weights) -> None:
+    """A wrong size or pooling shows only when a patch goes through."""
+    with _explained(weights.id.settings), torch.no_grad():
+        load_backbone(weights)(torch.zeros(1, 256, 256, 3, dtype=torch.uint8))
+
+
+@contextlib.contextmanager
+def _explained(settings: EncoderSettings) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except ModuleNotFoundError as error:
+        raise InputError(f"{settings.name} needs {error.name}: pip install {error.name}") from error
+    except pickle.UnpicklingError as error:  # torch's own message advises running the file's code
+        raise InputError(
+            f"The weights of {settings.name} are damaged, or hold more than tensors. "
+            "Download them again, or save the state dict alone."
+        ) from error
+    except Exception as error:  # three libraries, each with its own errors for a file that does not fit
+        raise InputError(
+            f"The weights do not load into {settings.name}: {' '.join(str(error).split())[:300]} Check that "
+            "encoder.name is their model's name, such as uni or hibou-b, and check encoder.weights and encoder.options."
+        ) from error
+
+
 def _build(weights: Weights) -> Backbone:
-    name = weights.id.settings.name
-    if name in BACKBONES and CONFIG not in weights.files:
-        return Backbone(_torchvision(name, weights), IMAGENET_MEAN, IMAGENET_STD, None)
-    with tempfile.TemporaryDirectory() as folder:
-        for file, content in weights.files.items():
-            content.tofile(Path(folder, file))
-        return (_transformers if PREPROCESSOR in weights.files else _timm)(Path(folder), weights)
+    # timm and transformers are slow to import, and the second is optional.
+    settings, config = weights.id.settings, weights.json(CONFIG)
+    if settings.name in BACKBONES and not config:
+        return _torchvision(settings, read_tensors(weights))
+    if settings.recipe_version == 1:
+        from raygleason.encoders.format_1 import format_1_backbone
 
-
-def _torchvision(name: str, weights: Weights) -> nn.Module:
-    from torchvision.models import get_model
-
-    if WEIGHT_FILES[0] in weights.files:
-        state = safetensors.torch.load(weights.files[WEIGHT_FILES[0]].tobytes())
+        return format_1_backbone(weights)
+    tensors = read_tensors(weights)
+    if recipe := recipe_in_use(settings):
+        is_timm = not recipe.transformers or (recipe.architecture and "cls_token" in tensors)
     else:
-        state = torch.load(io.BytesIO(weights.files[WEIGHT_FILES[1]].data), map_location="cpu", weights_only=True)
+        _require_rightly_named(settings, config, tensors)
+        is_timm = not config or "architecture" in config
+    if is_timm:
+        from raygleason.encoders import timm_models
+
+        if recipe:
+            return timm_models.from_recipe(recipe, settings, tensors)
+        return timm_models.from_config(config, settings, tensors)
+    from raygleason.encoders import transformers_models
+
+    if recipe:
+        return transformers_models.from_recipe(recipe, settings, tensors)
+    return transformers_models.from_config(config, weights.json(PREPROCESSOR), settings, tensors)
+
+
+def _require_rightly_named(settings: EncoderSettings, config: dict[str, Any], tensors: Tensors) -> None:
+    """No file says which pathology model it holds, so one that is built like any of them is not taken on trust."""
+    architecture = config.get("architecture") if config else settings.name.partition(".")[0]
+    alike = [
+        recipe.name
+        for recipe in RECIPES
+        if (architecture and architecture == recipe.architecture)
+        or (recipe.transformers and _outline(config) == _outline(recipe.transformers))
+    ]
+    place = settings.weights or settings.name
+    # A revision means that the hub gave these files under this name, and none of those models has a classifier.
+    if alike and not (settings.revision or class_count(tensors) or (settings.mean and settings.std)):
+        name = alike[0] if len(alike) == 1 else "ITS_NAME"
+        raise InputError(
+            f"{place} is built like {' and '.join(alike)}. If it is such a model, use --set encoder.name={name} "
+            f"--set encoder.weights={place}. If it is another, set encoder.mean and encoder.std."
+        )
+    if settings.name in BACKBONES and architecture != settings.name:
+        raise InputError(f"{place} holds no {settings.name} in timm's layout. Set encoder.name to its model's name.")
+
+
+def _outline(config: dict[str, Any]) -> tuple[object, ...]:
+    """Hibou's own config calls it a plain DINOv2."""
+    kind = config.get("model_type", "").removesuffix("_with_registers")
+    return kind, config.get("hidden_size"), config.get("patch_size"), bool(config.get("use_swiglu_ffn"))
+
+
+def _torchvision(settings: EncoderSettings, tensors: Tensors) -> Backbone:
+    name = settings.name
+    if settings.pooling not in (None, "pooled"):
+        raise InputError(f"{name} pools its own output. Leave out encoder.pooling.")
     options = {"aux_logits": False, "transform_input": True, "init_weights": False} if name == "googlenet" else {}
     network = get_model(name, **options)
     network.set_submodule({"vgg19": "classifier.6", "densenet121": "classifier"}.get(name, "fc"), nn.Identity())
     heads = ("fc.", "classifier.6.", "classifier.weight", "classifier.bias", "aux")
-    network.load_state_dict({key: value for key, value in state.items() if not key.startswith(heads)})
-    return network
-
-
-def _timm(folder: Path, weights: Weights) -> Backbone:
-    import timm
-
-    settings = weights.id.settings
-    options: dict[str, Any] = dict(settings.options)
-    # A config cannot hold a class, and the newer foundation models need these two.
-    for key, module in (("mlp_layer", timm.layers), ("act_layer", nn)):
-        if isinstance(options.get(key), str):
-            options[key] = getattr(module, options[key], options[key])
-    if CONFIG not in weights.files:
-        options["pretrained_cfg_overlay"] = {"file": str(next(folder / n for n in WEIGHT_FILES if n in weights.files))}
-    source = f"local-dir:{folder}" if CONFIG in weights.files else settings.name
-    network = timm.create_model(source, pretrained=True, num_classes=0, **options)
-    data = timm.data.resolve_model_data_config(network)
-    side = None if settings.name in BACKBONES else options.get("img_size", data["input_size"][-1])
-    return Backbone(network, data["mean"], data["std"], side)
-
-
-def _transformers(folder: Path, weights: Weights) -> Backbone:
-    try:
-        from transformers import AutoModel
-    except ImportError as error:
-        raise InputError(f"{weights.id.settings.name} needs transformers: pip install transformers") from error
-
-    network, report = AutoModel.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
-    if missing := [key for key in report["missing_keys"] if "pooler" not in key and "num_batches" not in key]:
-        raise ValueError(f"{len(missing)} tensors are missing, such as {missing[0]}.")
-    data = json.loads((folder / PREPROCESSOR).read_text())
-    size = data.get("crop_size") or data["size"]
-    side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-    mean, std = (data["image_mean"], data["image_std"]) if data.get("do_normalize", True) else (0.0, 1.0)
-    return Backbone(getattr(network, "vision_model", network), mean, std, side)
+    network.load_state_dict({key: value for key, value in tensors.items() if not key.startswith(heads)})
+    return Backbone(network, Input(IMAGENET_MEAN, IMAGENET_STD).under(settings, any_size=True))

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from raygleason.config.schema import Finetune
-from raygleason.encoders.backbone import Backbone
+from raygleason.encoders.network import Backbone
 from raygleason.encoders.patch_set import PatchSet
 from raygleason.training.checkpoints import Checkpoint
 from raygleason.training.precision import fast_dtype

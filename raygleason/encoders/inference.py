@@ -7,8 +7,10 @@ import torch
 from torch import nn
 from torch.fx.experimental.optimization import fuse
 
+from raygleason.config.encoder_recipes import BACKBONES, recipe_in_use
+from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.backbone import load_backbone
-from raygleason.encoders.weights import BACKBONES, Weights
+from raygleason.encoders.identity import Weights
 from raygleason.messages.errors import RaygleasonError
 from raygleason.training.precision import fast_dtype
 
@@ -22,7 +24,8 @@ class Encoder:
         self.backbone = backbone = load_backbone(weights)
         if weights.id.settings.name in BACKBONES and any(isinstance(m, nn.BatchNorm2d) for m in backbone.modules()):
             backbone.network = fuse(backbone.network, inplace=True)  # batch norm goes into the convolutions
-        if weights.id.settings.precision == "auto":
+        self.mixed = mixed_precision(weights.id.settings, self.device)
+        if weights.id.settings.precision == "auto" and not recipe_in_use(weights.id.settings):
             backbone.dtype = fast_dtype(self.device)
         backbone.to(self.device).network.to(backbone.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
@@ -47,4 +50,14 @@ class Encoder:
 
     @torch.inference_mode()
     def _forward(self, batch: np.ndarray) -> torch.Tensor:
-        return self.backbone(torch.tensor(batch, device=self.device))
+        with torch.autocast(self.device.type, self.mixed, enabled=self.mixed is not None):
+            return self.backbone(torch.tensor(batch, device=self.device))
+
+
+def mixed_precision(settings: EncoderSettings, device: torch.device) -> torch.dtype | None:
+    """A pathology model keeps float32 weights, and on a GPU computes in its recipe's type."""
+    recipe = recipe_in_use(settings)
+    if not recipe or settings.precision == "fp32" or device.type != "cuda":
+        return None
+    dtype = fast_dtype(device) if recipe.gpu_precision == "bfloat16" else getattr(torch, recipe.gpu_precision)
+    return None if dtype == torch.float32 else dtype

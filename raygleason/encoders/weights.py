@@ -1,106 +1,105 @@
 """An encoder's files, fetched once on the driver so that workers need no internet."""
 
+import contextlib
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from raygleason.config.schema import EncoderSettings, Settings
+from raygleason.config.encoder_recipes import BACKBONES, RECIPES, EncoderRecipe, recipe_in_use
+from raygleason.config.schema import EncoderSettings
+from raygleason.encoders.identity import CONFIG, PREPROCESSOR, TUNED, WEIGHT_FILES, EncoderId, Weights
+from raygleason.messages.console import say
 from raygleason.messages.errors import InputError, RaygleasonError
 from raygleason.storage.location import Location
 
-# The backbones of the paper's table 2, each with torchvision's ImageNet weights.
-BACKBONES = {
-    "vgg19": "timm/vgg19.tv_in1k",
-    "googlenet": "https://download.pytorch.org/models/googlenet-1378be20.pth",
-    "resnet18": "timm/resnet18.tv_in1k",
-    "resnet34": "timm/resnet34.tv_in1k",
-    "resnet50": "timm/resnet50.tv_in1k",
-    "densenet121": "timm/densenet121.tv_in1k",
-}
-CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-TUNED = "tuned.safetensors"
+__all__ = ["TUNED", "Weights", "WeightsUnavailable", "fetch_weights"]
 
 
 class WeightsUnavailable(RaygleasonError):
     """There is no falling back on random weights."""
 
 
-class EncoderId(Settings):
-    """Enough to fetch the very same encoder again, and to know it."""
-
-    settings: EncoderSettings
-    sha256: str
-    tuned_sha256: str | None = None
-
-    @property
-    def label(self) -> str:
-        name = Path(self.settings.name).name if Path(self.settings.name).is_absolute() else self.settings.name
-        name += f"-layer{layer}" if (layer := pooled_layer(self.settings)) else ""
-        return f"{name}-tuned-{self.tuned_sha256[:8]}" if self.tuned_sha256 else name
-
-    @property
-    def content(self) -> tuple[object, ...]:
-        """What shapes the embeddings, wherever the files lie."""
-        return self.label, self.sha256, sorted(self.settings.options.items()), self.settings.precision
-
-
-@dataclass(frozen=True)
-class Weights:
-    """Files are byte arrays, which cross Ray's object store without a copy."""
-
-    id: EncoderId
-    files: dict[str, np.ndarray]
-
-    def with_tuning(self, tuned: bytes) -> "Weights":
-        tuned_id = self.id.model_copy(update={"tuned_sha256": hashlib.sha256(tuned).hexdigest()})
-        return Weights(tuned_id, self.files | {TUNED: np.frombuffer(tuned, np.uint8)})
-
-
-def pooled_layer(settings: EncoderSettings) -> int | None:
-    """The stage at which a ResNet is cut short, if it is. No other network has one."""
-    is_resnet = settings.name in BACKBONES and settings.name.startswith("resnet")
-    return settings.layer if is_resnet and settings.layer < 4 else None
-
-
 def fetch_weights(settings: EncoderSettings) -> Weights:
-    folder = Location.of(settings.name)
-    if settings.weights:
-        file = Location.of(settings.weights)
-        if not file.exists():
-            raise InputError(f"encoder.weights: {file} does not exist. Check the path.")
-        settings = settings.model_copy(update={"weights": file.uri})
-        files = {} if file.is_folder() else {WEIGHT_FILES[file.suffix != ".safetensors"]: file}
-        files = files or _folder_files(file)
-    elif settings.name not in BACKBONES and folder.is_folder():
-        settings, files = settings.model_copy(update={"name": folder.uri}), _folder_files(folder)
-    else:
-        files, revision = _download(settings)
-        settings = settings.model_copy(update={"revision": revision})
+    """Files that do not make a working encoder are refused here, before any worker starts."""
+    recipe = recipe_in_use(settings)
+    settings, files = _locate(settings, recipe)
+    if recipe:  # with the weights alone as its key, a model is the same from the hub, a folder or a bare file
+        shape = _own_shape(recipe, _read_config(files[CONFIG])) if CONFIG in files else {}
+        settings = settings.model_copy(update={"options": shape | settings.options})
+        files = {name: file for name, file in files.items() if name in WEIGHT_FILES}
     contents = {name: np.frombuffer(file.read(), np.uint8) for name, file in sorted(files.items())}
     hashed = hashlib.sha256()
     for content in contents.values():
         hashed.update(content.data)
-    return Weights(EncoderId(settings=settings, sha256=hashed.hexdigest()), contents)
+    weights = Weights(EncoderId(settings=settings, sha256=hashed.hexdigest()), contents)
+    if settings.name not in BACKBONES and settings.recipe_version == 1:
+        say(
+            f"{settings.name} is run as raygleason 0.1.0 ran it, which may not be as its makers do. "
+            "For their recipe, train a new model with --set encoder.recipe_version=2."
+        )
+    elif settings.name not in BACKBONES or settings.weights or settings.given_recipe:
+        from raygleason.encoders.backbone import require_working  # slow to import
+
+        require_working(weights)
+    return weights
 
 
-def _folder_files(folder: Location) -> dict[str, Location]:
+def _locate(settings: EncoderSettings, recipe: EncoderRecipe | None) -> tuple[EncoderSettings, dict[str, Location]]:
+    if settings.weights:
+        file = Location.of(settings.weights)
+        if not file.exists():
+            raise InputError(f"encoder.weights: {file} does not exist. Check the path.")
+        files = _folder_files(file, recipe) if file.is_folder() else {WEIGHT_FILES[file.suffix != ".safetensors"]: file}
+        return settings.model_copy(update={"weights": file.uri}), files
+    folder = Location.of(settings.name)
+    is_path = settings.name.startswith(("/", ".", "~")) or not folder.is_local
+    # A folder that only shares a model's short name, as a run's may, is not that model.
+    is_namesake = recipe and not is_path and not any((folder / name).exists() for name in WEIGHT_FILES)
+    if settings.name not in BACKBONES and folder.is_folder() and not is_namesake:
+        return settings.model_copy(update={"name": folder.uri}), _folder_files(folder, recipe)
+    if is_path:
+        raise InputError(
+            f"encoder.name: {settings.name} is no folder. Check the path, "
+            "or give a file as encoder.weights and the model's name as encoder.name."
+        )
+    files, revision = _download(settings, recipe)
+    return settings.model_copy(update={"revision": revision}), files
+
+
+def _folder_files(folder: Location, recipe: EncoderRecipe | None) -> dict[str, Location]:
     weights = next((name for name in WEIGHT_FILES if (folder / name).exists()), None)
-    if not weights or not (folder / CONFIG).exists():
-        raise InputError(f"{folder} needs {CONFIG} and {' or '.join(WEIGHT_FILES)}, as on Hugging Face.")
+    if not weights or not (recipe or (folder / CONFIG).exists()):
+        raise InputError(
+            f"{folder} needs {CONFIG} and {' or '.join(WEIGHT_FILES)}, as on Hugging Face. "
+            "Give any other file itself as encoder.weights, and the model's name as encoder.name."
+        )
     return {name: folder / name for name in (weights, CONFIG, PREPROCESSOR) if (folder / name).exists()}
 
 
-def _download(settings: EncoderSettings) -> tuple[dict[str, Location], str | None]:
-    source = BACKBONES.get(settings.name) or _repository(settings.name)
+def _read_config(file: Location) -> dict:
+    try:
+        return dict(file.read_json())
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file} is damaged. Download it again.") from error
+
+
+def _own_shape(recipe: EncoderRecipe, config: dict) -> dict[str, bool | int | float]:
+    """The numbers in which a model's own config differs from its recipe."""
+    usual, own = (
+        (recipe.timm, config.get("model_args") or {}) if "architecture" in config else (recipe.transformers, config)
+    )
+    return {key: own[key] for key in usual if isinstance(own.get(key), int | float) and own[key] != usual[key]}
+
+
+def _download(settings: EncoderSettings, recipe: EncoderRecipe | None) -> tuple[dict[str, Location], str | None]:
+    source = recipe.repository if recipe else BACKBONES.get(settings.name) or _repository(settings.name)
     try:
         if source.startswith("https://"):
             return {WEIGHT_FILES[1]: _from_torchvision(source)}, None
         # ResNets go straight into torchvision's classes, and need no config.
-        extras = [] if settings.name in BACKBONES and settings.name.startswith("resnet") else [CONFIG]
-        return _from_hub(source, settings.revision, extras)
+        is_resnet = settings.name in BACKBONES and settings.name.startswith("resnet")
+        return _from_hub(source, settings.revision, [] if is_resnet else [CONFIG] if recipe else [CONFIG, PREPROCESSOR])
     except Exception as error:  # the hub's client and its HTTP library each have their own errors
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise WeightsUnavailable(
@@ -110,8 +109,6 @@ def _download(settings: EncoderSettings) -> tuple[dict[str, Location], str | Non
 
 
 def _repository(name: str) -> str:
-    if name.startswith(("/", ".", "~")):
-        raise InputError(f"encoder.name: the folder {name} does not exist. Check the path.")
     if "/" in name:
         return name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     import timm  # slow to import
@@ -119,7 +116,10 @@ def _repository(name: str) -> str:
     try:
         return timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id or f"timm/{name}"  # type: ignore[union-attr]
     except RuntimeError as error:
-        raise InputError(f"encoder.name: {error} Give a timm name, owner/name on Hugging Face, or a folder.") from error
+        raise InputError(
+            f"encoder.name: {error} Give a timm name, owner/name on Hugging Face, a folder, "
+            f"or one of {', '.join(recipe.name for recipe in RECIPES)}."
+        ) from error
 
 
 def _from_hub(repository: str, revision: str | None, extras: list[str]) -> tuple[dict[str, Location], str]:
@@ -138,9 +138,10 @@ def _from_hub(repository: str, revision: str | None, extras: list[str]) -> tuple
         weights = Path(next(filter(None, map(cached, WEIGHT_FILES)), None) or get(WEIGHT_FILES[0]))
     except RemoteEntryNotFoundError:
         weights = Path(get(WEIGHT_FILES[1]))
-    files = {weights.name: Location.of(weights)} | {name: Location.of(get(name)) for name in extras}
-    if extras and "architecture" not in files[CONFIG].read_json():  # that key marks timm's configs
-        files[PREPROCESSOR] = Location.of(get(PREPROCESSOR))
+    files = {weights.name: Location.of(weights)} | ({CONFIG: Location.of(get(CONFIG))} if CONFIG in extras else {})
+    if PREPROCESSOR in extras and "architecture" not in files[CONFIG].read_json():  # that key marks timm's configs
+        with contextlib.suppress(RemoteEntryNotFoundError):  # the settings can stand in for it
+            files[PREPROCESSOR] = Location.of(get(PREPROCESSOR))
     return files, weights.parent.name
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from raygleason.config.formats import with_format_1_defaults
 from raygleason.config.schema import Colour, Config, Selection, Settings, Tiling
-from raygleason.encoders.weights import EncoderId
+from raygleason.encoders.identity import EncoderId
 
 
 class Recipe(Settings):

@@ -6,11 +6,14 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
+from PIL import Image
 
+from raygleason.config.encoder_recipes import BACKBONES
 from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.augment import augment
+from raygleason.encoders.identity import EncoderId, Weights
 from raygleason.encoders.inference import Encoder
-from raygleason.encoders.weights import BACKBONES, fetch_weights
+from raygleason.encoders.weights import fetch_weights
 from raygleason.messages.errors import InputError
 from raygleason.slides.generated import draw_slide
 from tests.cohorts import cli
@@ -26,10 +29,8 @@ def encoder(device="cpu", **settings):
     return Encoder(fetch_weights(EncoderSettings(**{"layer": 4} | settings)), device, threads=2)
 
 
-def plain(network, patches, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), side=None):
+def plain(network, patches, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)):
     images = torchvision.transforms.functional.normalize(torch.tensor(patches).permute(0, 3, 1, 2) / 255, mean, std)
-    if side:
-        images = torch.nn.functional.interpolate(images, side, mode="bicubic", antialias=True)
     with torch.no_grad():
         return network.eval()(images)
 
@@ -59,17 +60,25 @@ def test_each_backbone_loads_from_a_local_file(name, patches, tmp_path):
     seen = []
     head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     plain(network, patches[:1, :64, :64])
-    ours = encoder(name=name, weights=str(tmp_path / "weights.pth"), precision="fp32")(patches[:1, :64, :64])
+    settings = EncoderSettings(name=name, weights=str(tmp_path / "weights.pth"), layer=4, precision="fp32")
+    files = {"pytorch_model.bin": np.fromfile(tmp_path / "weights.pth", np.uint8)}
+    # Fetching would build VGG's large head a second time.
+    weights = Weights(EncoderId(settings=settings, sha256=""), files) if name == "vgg19" else fetch_weights(settings)
+    ours = Encoder(weights)(patches[:1, :64, :64])
     (tmp_path / "weights.pth").unlink()
     assert lowest_cosine(ours, seen[0]) > 0.9999
 
 
 def test_a_timm_folder_brings_its_own_normalisation_and_size(patches, tmp_path):
+    torch.manual_seed(0)
     network = timm.create_model("test_vit", num_classes=0)
     network.pretrained_cfg |= {"mean": (0.7, 0.5, 0.7), "std": (0.2, 0.3, 0.1)}
     timm.models._hub.save_for_hf(network, tmp_path, safe_serialization=True)
-    expected = plain(network, patches, (0.7, 0.5, 0.7), (0.2, 0.3, 0.1), side=160)
-    np.testing.assert_allclose(encoder(name=str(tmp_path), precision="fp32")(patches), expected, atol=1e-3)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    expected = network.eval()(torch.stack([transform(Image.fromarray(patch)) for patch in patches])).detach()
+    np.testing.assert_allclose(
+        encoder(name=str(tmp_path), precision="fp32")(patches), expected, atol=5e-3
+    )  # Pillow's rounding
 
 
 def test_a_transformers_folder_gives_its_class_token(patches, tmp_path):
@@ -78,8 +87,9 @@ def test_a_transformers_folder_gives_its_class_token(patches, tmp_path):
     shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
     network = transformers.ViTModel(transformers.ViTConfig(**shape))
     network.save_pretrained(tmp_path)
-    transformers.ViTImageProcessor(size=32, image_mean=[0.6] * 3, image_std=[0.3] * 3).save_pretrained(tmp_path)
-    expected = plain(network, patches, 0.6, 0.3, side=32).last_hidden_state[:, 0]
+    processor = transformers.ViTImageProcessor(size=32, image_mean=[0.6] * 3, image_std=[0.3] * 3)
+    processor.save_pretrained(tmp_path)
+    expected = network.eval()(**processor(list(patches), return_tensors="pt")).last_hidden_state[:, 0].detach()
     np.testing.assert_allclose(encoder(name=str(tmp_path), precision="fp32")(patches), expected, atol=1e-3)
 
 
