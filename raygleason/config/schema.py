@@ -1,6 +1,5 @@
 """Every setting, with its default and its bounds."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -65,10 +64,6 @@ class Tiling(Settings):
     size: Annotated[int, Field(ge=32, le=1024, strict=True)] = 256
     min_tissue: Share = 0.25
     pad: bool = True
-
-    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        """Embeddings are keyed by this text, and those of format 1, which had no `pad`, must still be found."""
-        return (item for item in super().__repr_args__() if item != ("pad", False))
 
 
 class Selection(Settings):

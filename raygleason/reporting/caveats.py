@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from raygleason.config.encoder_recipes import recipe_named
 from raygleason.reporting.contents import RunContents
 
 
@@ -22,6 +23,8 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
             yield "Some slides have no patient id.", f"They were put into folds one by one, {risk}"
     if run.predictions is None:
         return
+    if (recipe := recipe_named(run.info.get("encoder") or "")) and recipe.pretrained_on_tcga:
+        yield f"{recipe.title} was pretrained on TCGA.", "Results on TCGA slides may flatter it."
     if run.config.model.kind == "patterns":
         yield from _of_patterns(run, run.predictions)
     elif run.task.caveat:

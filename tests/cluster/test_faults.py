@@ -133,12 +133,15 @@ def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, pla
         wait_until(lambda: driver.poll() is not None or (tmp_path / "waiting").exists())
         # Ray's workers overwrite their environment with their title, so they are found by descent.
         family = [worker for worker in ray_workers("") if driver.pid in [each.pid for each in worker.parents()]]
-        assert family and list(temporary.iterdir())
+        assert family and list(temporary.glob("ray*"))
         to(driver.pid, sent)
         said = driver.communicate(timeout=240)[1]
     if sent != signal.SIGKILL:
         assert driver.returncode == 130 and "Traceback" not in said and "***" not in said, said
-    wait_until(lambda: not processes_marked(mark) and not any(map(is_alive, family)) and not list(temporary.iterdir()))
+    wait_until(
+        lambda: not processes_marked(mark) and not any(map(is_alive, family)) and not list(temporary.glob("ray*"))
+    )
+    assert not [path for path in temporary.rglob("*") if path.is_file()]
 
 
 def is_alive(process):

@@ -270,6 +270,13 @@ def test_the_report_says_what_is_true_of_its_run(tmp_path, run, said, unsaid):
     assert [phrase for phrase in unsaid if phrase in text] == []
 
 
+@pytest.mark.parametrize(("encoder", "said"), [("phikon_v2", True), ("phikon-recipe2", True), ("uni_v1", False)])
+def test_the_report_says_when_the_encoder_was_pretrained_on_tcga(encoder, said, tmp_path):
+    folder = make_run(tmp_path, kind="prediction", grades=None)
+    folder.update(encoder=encoder)
+    assert ("was pretrained on TCGA" in words(folder)) == said
+
+
 def test_the_headline_and_the_paired_lead_are_those_of_the_metrics(report):
     metrics = json.loads((report.parent / "metrics.json").read_text())
     text = words(RunFolder.existing(report.parent)).replace("−", "-")
