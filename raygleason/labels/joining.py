@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from raygleason.cohort.barcodes import is_normal, parse_barcode
-from raygleason.labels.columns import Columns, places_of
+from raygleason.labels.grades import rows_without_tumour
 from raygleason.labels.ids import without_folder
 from raygleason.labels.label import Label, merge
 from raygleason.labels.names import GRADE_ROLES
-from raygleason.labels.rows import rows_without_tumour
+from raygleason.labels.table import Table, places_of
 from raygleason.messages.errors import InputError
 
 Id = tuple[str, str]
@@ -19,13 +19,13 @@ Id = tuple[str, str]
 @dataclass(frozen=True)
 class Source:
     name: str
-    columns: Columns
+    table: Table
     by_id: dict[str, Label]
 
     @property
     def role(self) -> str:
         """What its rows are about."""
-        return "slide" if "slide" in self.columns.places else "patient"
+        return "slide" if "slide" in self.table.places else "patient"
 
     def ids(self, key: str, label: Label) -> list[Id]:
         """A row's own id, then those of the sample and the patient that it is part of."""
@@ -45,13 +45,13 @@ def join(sources: list[Source]) -> dict[str, Label]:
     wholes: dict[Id, list[Id]] = defaultdict(list)
     keys, graded_apart = {}, set()
     for source in sources:
-        clear = rows_without_tumour(source.columns)
+        clear = rows_without_tumour(source.table)
         for key, label in source.by_id.items():
             own, *larger = source.ids(key, label)
             rows[own].append(label)
             wholes[own] += larger
             keys[own] = f"patient {key}" if own[0] == "patient" else key
-            if source.columns.places.keys() & GRADE_ROLES or label.row in clear:
+            if source.table.places.keys() & GRADE_ROLES or label.row in clear:
                 graded_apart.add(own)
 
     joined, inherited = {}, {whole for larger in wholes.values() for whole in larger}
@@ -67,20 +67,17 @@ def join(sources: list[Source]) -> dict[str, Label]:
 def _check_common_ids(sources: list[Source]) -> None:
     for source, other in permutations(sources, 2):
         # Case numbers in one table must not be taken for the patient numbers of another.
-        name = source.columns.name(source.role)
-        places = places_of(name, other.columns.table.header)
-        if places and source.role in other.columns.places and other.columns.places[source.role] not in places:
+        name = source.table.name(source.role)
+        places = places_of(name, other.table.header)
+        if places and source.role in other.table.places and other.table.places[source.role] not in places:
             raise InputError(
                 f"both have a column {name!r}, but the {source.role} in {other.name} is "
-                f"{other.columns.name(source.role)!r}. To join on {name!r}, use --set 'labels.{source.role}={name}'."
+                f"{other.table.name(source.role)!r}. To join on {name!r}, use --set 'labels.{source.role}={name}'."
             )
     ids = [{each for row in source.by_id.items() for each in source.ids(*row)} for source in sources]
-    reached = ids[0]
-    for _ in sources:
-        reached = reached.union(*(own for own in ids if own & reached))
-    for source, own in zip(sources[1:], ids[1:], strict=True):
-        if not own & reached:
+    for source, own in reversed(list(zip(sources, ids, strict=True))):
+        if not any(own & theirs for theirs in ids if theirs is not own):
             raise InputError(
-                f"{source.name} has no slide or patient id in common with {sources[0].name}. Write the ids alike, "
+                f"{source.name} has no slide or patient id in common with another table. Write the ids alike, "
                 "name their columns with --set labels.patient=NAME or labels.slide, or put two cohorts in one table."
             )

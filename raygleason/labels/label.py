@@ -39,21 +39,17 @@ def merge(key: str, labels: list[Label]) -> Label:
         return labels[0]
     merged = next((label for label in labels if label.grade), labels[0])
     for name, remedy in _REMEDIES.items():
-        source = None
-        for label in labels:
-            if (value := getattr(label, name)) is None:
-                continue
-            known = getattr(source or label, name)
+        source, *others = [label for label in labels if getattr(label, name) is not None] or [merged]
+        for label in others:
+            known, value = getattr(source, name), getattr(label, name)
             agreed = reconcile(known, value) if name == "grade" else known if known == value else None
-            if source and agreed is None:
+            if agreed is None:
                 raise InputError(
                     f"rows {source.place} and {label.place} give {key!r} two values of its {name}, {known} and "
                     f"{value}. Correct or delete one. {remedy}."
                 )
-            if source is None or agreed != known:
-                source = label
-        if source:
-            merged = replace(merged, **{name: getattr(source, name)})
+            source = source if agreed == known else label
+        merged = replace(merged, **{name: getattr(source, name)})
     return merged
 
 

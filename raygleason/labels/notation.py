@@ -49,10 +49,6 @@ DATE = (
 )
 
 
-class Ungraded(ValueError):
-    """A finding, such as atypia, that is neither benign nor a graded cancer."""
-
-
 @lru_cache(1024)
 def parse_gleason(cell: str) -> Grade:
     """Patterns, a sum and a grade group, in any order and number, provided that they agree."""
@@ -108,26 +104,29 @@ def parse_pattern(cell: str) -> int:
     raise _unreadable(cell, "a Gleason pattern from 1 to 5, or 0 for benign")
 
 
-def parse_split(cell: str) -> Split | Literal["validation"]:
+def parse_split(cell: str) -> Split:
     word = re.sub(r"[\W_]|set$", "", _plain(cell))
-    if word in ("train", "training"):
+    if word in ("train", "training", "val", "valid", "validation"):
         return "train"
     if word in ("test", "testing", "holdout", "heldout"):
         return "test"
-    if word in ("val", "valid", "validation"):
-        return "validation"
     raise ValueError("is not train, validation or test. Correct the cell, or --set labels.split=none")
 
 
-@lru_cache(1024)
 def says_benign(cell: str) -> bool:
-    """Raises Ungraded for a finding that is in between."""
+    return _says(_BENIGN, cell) and not says_ungraded(cell)
+
+
+def says_ungraded(cell: str) -> bool:
+    """A finding, such as atypia, that is neither benign nor a graded cancer."""
+    return _says(_UNGRADED, cell)
+
+
+@lru_cache(2048)
+def _says(finding: str, cell: str) -> bool:
     text = " ".join(re.sub(r"[,;:.+/&()_-]", " ", _plain(cell)).split())
-    if re.sub(rf"\b({_UNGRADED}|{_BENIGN}|{_TISSUE})\b| ", "", text):
-        return False
-    if re.search(rf"\b({_UNGRADED})\b", text):
-        raise Ungraded
-    return bool(re.search(rf"\b({_BENIGN})\b", text))
+    unknown = re.sub(rf"\b({_UNGRADED}|{_BENIGN}|{_TISSUE})\b| ", "", text)
+    return not unknown and bool(re.search(rf"\b({finding})\b", text))
 
 
 def from_patterns(primary: int, secondary: int) -> Grade:

@@ -50,6 +50,9 @@ def told(labels, field):
         ("slide,Diagnosis,Gleason|A,Adenocarcinoma,3+4|B,Benign,|C,ASAP,|D,Adenocarcinoma,", "3+4 benign - -"),
         ('slide,Histology|A,"Adenocarcinoma, Gleason 3+4=7"|B,Benign prostatic tissue', "3+4 benign"),
         ("slide,patient,gleason,isup|A,1,3+4,2|B,1,,2|C,1,4+4,4|D,1,,4", "3+4 - 4+4 -"),
+        ("slide,patient,Core result,Gleason,Core GG|A,1,Positive,4+4,2|B,1,Negative,4+4,-", "3+4 benign"),
+        ("slide,primary,secondary,Biopsy Gleason|A,4,3,3+3", "4+3"),
+        ("Slide ID,Gleason score|slide_id,gleason_score|A,3+4", "3+4"),
         ("slide,gleason,isup|A,ASAP,0|B,3+3,1", "- 3+3"),
         ("slide,gleason|A,2+4|B,3+4", "2+4 3+4"),
         ("Patient,Slide #,Core,Slide ID,Slides,gleason|P1,1,1,A,12,3+3|P2,1,1,B,12,3+4", "3+3 3+4"),
@@ -75,6 +78,10 @@ def test_each_slide_has_its_own_grade(table, grades):
         ("patient,site", "P1,left apex", "P2,R base", "P1 P1 P2", "- - -"),
         ("patient,Site", "P1,LA", "P2,RM", "P1 P1 P2", "- - -"),
         ("patient,site,hospital,provider", "P1,Right_PZ,North,Dr X", "P2,TZ,South,Dr Y", None, "North North South"),
+        ("record_id,redcap_data_access_group", "1,leeds", "2,york", "1 1 2", "leeds leeds york"),
+        ("Participant,Location,Referring hospital", "P1,apex,North", "P2,mid,South", "P1 P1 P2", "North North South"),
+        ("Donor ID,Primary site,Collection site", "D1,Prostate,North", "D2,Prostate,South", None, "North North South"),
+        ("nhs_number,trust", "4857773401,North", "4857773402,South", None, "North North South"),
         ("patient,site,Biopsy site", "P1,North,apex", "P2,South,base", None, "North North South"),
     ],
 )
@@ -111,7 +118,13 @@ CODES = {"0": "benign", "1": "3", "2": "4", "3": "5"}
         ("slide,Gleason 1,Gleason 2|A,3+4,4+3", "'Gleason 1', 'Gleason 2'", {"gleason": "Gleason 1"}, "grade", "3+4"),
         ("slide,grade|A,3|B,0", "labels.isup", {"isup": "grade"}, "grade", "4+3 benign"),
         ("slide,gleason,Tumour %|A,3+4,5|B,3+4,0", "no tumour in row 3", {"gleason": "gleason"}, "grade", "3+4 3+4"),
-        ("slide,gleason,isup|A,3+4,0", "calls it benign", {"isup": "isup"}, "grade", "benign"),
+        (
+            "slide,gleason,isup|A,3+4,0",
+            "contradicts the other grade columns in row 2",
+            {"isup": "isup"},
+            "grade",
+            "benign",
+        ),
         ("slide,score|A,8|B,9", "labels.gleason=NAME", {"gleason": "score"}, "grade", "GG4 GG5"),
         ("slide,label|A,1|B,0", "labels.gleason=NAME", {"isup": "label"}, "grade", "3+3 benign"),
         ("slide,gleason,isup|A,3+3,2|B,3+4,3|C,,4", "another specimen", {"isup": "none"}, "grade", "3+3 3+4 -"),
@@ -152,6 +165,7 @@ def test_a_doubt_is_a_question_whose_answer_works(table, message, answer, field,
         ("slide,Mann,PSA,gleason|A,1,4.5,6|B,1,4.5,6|C,2,7.1,6", "repeat: 'Mann'. If one is the patient"),
         ("slide,Proband,gleason|A,L1,6|B,L1,6|C,L2,6", "repeat: 'Proband'"),
         ("slide,patient,Origin,gleason|A,1,North,6|B,1,South,6", "'Origin'.*ids_per_site"),
+        ("slide,Treating centre,gleason|A,North,6|B,South,6", "as the hospital: 'Treating centre'"),
         ("slide,gleason,ISUP|A,3+4,2|B,,2", "'ISUP' alone.*row 3"),
         ("slide,Initials,gleason|A,JS,6|B,JS,6|C,TK,6", "repeat: 'Initials'"),
         ("slide,case,CHI no,gleason|A,C1,101,6|B,C2,101,6|C,C3,102,6", "repeat: 'CHI no'"),
@@ -174,6 +188,10 @@ def test_an_anatomical_site_does_not_block_a_slide_of_several_cores():
     assert (told(labels, "grade"), told(labels, "site")) == ("3+4 4+3", "- -")
 
 
+def test_a_record_id_that_never_repeats_is_no_patient():
+    assert not read("record_id,slide,gleason|1,A,3+4|2,B,4+3").has_patients
+
+
 def test_codes_do_not_touch_a_grade_group_beside_them():
     assert told(read("slide,primary,secondary,isup|A,1,2,2|B,,,1", codes=CODES), "grade") == "3+4 3+3"
 
@@ -181,7 +199,7 @@ def test_codes_do_not_touch_a_grade_group_beside_them():
 def test_folds_and_splits():
     labels = read("slide,gleason,CV fold,Set|A,6,0,Training|B,6,1.0,val|C,6,,hold-out|D,6,1,")
     assert (told(labels, "fold"), told(labels, "split")) == ("0 1 - 1", "train train test -")
-    assert "Validation rows count as training rows: row 3." in labels.notes
+    assert "Validation rows count as training rows: row 3 (B)." in labels.notes
     labels = read("slide,gleason,tissue fold,fold,set|A,6,1,yes,TMA|B,6,0,no,biopsy")
     assert (told(labels, "fold"), told(labels, "split")) == ("- -", "- -")
     assert told(read("slide,gleason,batch|A,6,x|B,6,y", fold="batch"), "fold") == "x y"

@@ -247,6 +247,7 @@ def test_real_tables(data, name, unit, counts):
     assert (found["3+4"], found["4+3"], sum(found.values())) == counts
     assert labels.has_patients == (name != "train.csv")
     assert sum("contradicts" in note for note in labels.notes) == (name == "train.csv")
+    assert not any("hospital" in note for note in labels.notes)
 
 
 def test_the_tcga_layouts_agree_on_the_slides_of_the_gdc_manifest(data):

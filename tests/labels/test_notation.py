@@ -1,7 +1,7 @@
 import pytest
 
 from raygleason.cohort.grade import Grade
-from raygleason.labels.notation import Ungraded, parse_gleason, parse_isup, parse_pattern
+from raygleason.labels.notation import parse_gleason, parse_isup, parse_pattern, says_benign, says_ungraded
 
 SPELLINGS = {
     Grade(2, (3, 4)): "3+4|3 + 4|3+4=7|7 (3+4)|3+4 (7)|Gleason 3+4|GG2|ISUP 2|Grade group II|7a|3.0+4.0|3/4|'3+4"
@@ -59,6 +59,5 @@ def test_pattern(cell):
 
 @pytest.mark.parametrize("cell", ["ASAP", "HGPIN + ASAP", "Atypical glands, suspicious for carcinoma", "IDC-P"])
 def test_neither_benign_nor_graded(cell):
-    for parse in (parse_gleason, parse_isup, parse_pattern):
-        with pytest.raises(Ungraded):
-            parse(cell)
+    assert says_ungraded(cell)
+    assert not says_benign(cell)

@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from bs4.dammit import UnicodeDammit
 
-from raygleason.labels.cells import Grid, as_text, check_size, is_missing
+from raygleason.labels.cells import Grid, as_text, check_size
+from raygleason.labels.names import words_of
 from raygleason.labels.parquet import read_parquet
+from raygleason.labels.table import Table
 from raygleason.labels.workbooks import read_workbook
 from raygleason.messages.errors import InputError
 
@@ -19,25 +20,10 @@ MAX_COLUMNS = 16_384  # As many as a spreadsheet has.
 DELIMITERS = "\t;,|"
 ENCODINGS = ["utf-8", "windows-1252"]  # What spreadsheets write without a byte-order mark.
 NOT_A_TABLE = "this is not a CSV, TSV, xlsx or Parquet table. Save it as xlsx without a password, or as CSV UTF-8."
+_NO_DATA = re.compile(r"((grand |sub)?totals?|sum|mean|average):?|cde_id:.*")  # TCGA's tables have field codes.
 
 HeaderFit = Callable[[list[str]], int]
 """How many kinds of column a row names, of the two that a label table needs: ids, and what is said of them."""
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    rows: dict[int, list[str]]
-    """The rows that are not empty, each as wide as the header, by their number in a spreadsheet."""
-
-    def filled(self, place: int) -> list[str]:
-        return [row[place] for row in self.rows.values() if not is_missing(row[place])]
-
-    def spans(self, place: int, other: int) -> bool:
-        """Whether a value in one column goes with two values in the other."""
-        pairs = {(row[place], row[other]) for row in self.rows.values()}
-        firsts = [first for first, second in pairs if not is_missing(first) and not is_missing(second)]
-        return len(set(firsts)) < len(firsts)
 
 
 def read_table(content: bytes, sheet: str | None, fit: HeaderFit) -> Table:
@@ -93,6 +79,10 @@ def _best_fit(grid: Grid, fit: HeaderFit) -> int:
     return max((fit(row[:MAX_COLUMNS]) for row in grid[:HEADER_SEARCH_ROWS]), default=0)
 
 
+def _start(row: list[str]) -> list[str]:
+    return [words_of(cell) for cell in islice(filter(None, row), 2)]
+
+
 def _table(grid: Grid, fit: HeaderFit) -> Table:
     filled = {number: row for number, row in enumerate(grid, 1) if any(row)}
     if not filled:
@@ -105,7 +95,12 @@ def _table(grid: Grid, fit: HeaderFit) -> Table:
 
     start = max(islice(filled, HEADER_SEARCH_ROWS), key=rank_of)
     header = filled[start]
-    rows = {number: row for number, row in filled.items() if number > start}
+    first_names = _start(header)  # A further header starts as the first does.
+    rows = {
+        number: row
+        for number, row in filled.items()
+        if number > start and _start(row) != first_names and not _NO_DATA.fullmatch(next(filter(None, row)).casefold())
+    }
     if not rows:
         raise InputError("the table has no rows below its header. Add a row for each slide or patient.")
     if all(len(row) == len(header) + 1 and row[0] == str(n) for n, row in enumerate(rows.values(), 1)):
