@@ -4,6 +4,7 @@ FEATURES is the --out of `raygleason embed`, or a folder of feature files.
 """
 
 import argparse
+import contextlib
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,9 @@ def graded(arguments: argparse.Namespace, seed: int) -> pd.DataFrame:
     variants |= {name: ABLATIONS[name] | {"cv.baselines": False} for name in arguments.ablate}
     root = arguments.work / f"{task.name}-{seed}-{'shuffled' if shuffle else 'real'}"
     runs = {name: (RunFolder.at(root / name), load_config(config, changes)) for name, changes in variants.items()}
-    cross_validate(features, list(runs.values()), InProcess(None, config.cluster))
+    with contextlib.ExitStack() as stack:
+        opened = [(stack.enter_context(folder.open_for_writing("training")), each) for folder, each in runs.values()]
+        cross_validate(features, opened, InProcess(None, config.cluster))
 
     column, (folder, _) = task.probability_columns[1], runs["default"]
     table = folder.read_table("predictions")
@@ -57,6 +60,7 @@ def compare(table: pd.DataFrame) -> pd.DataFrame:
     }
     result["default's lead"] = result["mean"]["default"] - result["mean"]
     result[["low", "high"]] = [lead_interval(means["default"], means[name]) for name in result.index]
+    result.loc["default", ["default's lead", "low", "high"]] = np.nan
     return result.round(3)
 
 

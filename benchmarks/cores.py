@@ -48,7 +48,8 @@ def tested(arguments: argparse.Namespace, name: str, seed: int, train: list[Path
     config = load_config(None, [*arguments.set, f"seed={seed}", "task=isup", "cv.baselines=false", "cv.bootstrap=100"])
     config, root = load_config(config, ABLATIONS.get(name)), arguments.work / f"{train[0].name}-{name}-{seed}"
     features, folder = inspect_features(train[0], train[1] / "labels.csv", config), RunFolder.at(root / "run")
-    cross_validate(features, [(folder, config)], InProcess(None, config.cluster))
+    with folder.open_for_writing("training"):
+        cross_validate(features, [(folder, config)], InProcess(None, config.cluster))
     result = raygleason.predict(test[0], folder.model.root.uri, root / test[0].name, test[1] / "labels.csv")
 
     truth, patches = pd.read_csv(test[1] / "truth.csv"), result.evidence()

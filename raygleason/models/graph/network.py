@@ -40,7 +40,7 @@ class GraphNetwork(nn.Module):
         for depth, layer in enumerate(self.layers):
             nodes = batch.normalised @ nodes if depth else nodes
             if self.training and self.settings.dropout:
-                nodes = _dropout(nodes, self.settings.dropout)
+                nodes = dropout(nodes, self.settings.dropout)
             nodes = _transform(layer, nodes).relu_()
         sizes = batch.mask.sum(dim=1)[:, None, None]
         if not self.settings.diffpool:
@@ -71,7 +71,7 @@ def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:
     return linear(propagated, layer.lin.weight.to(propagated.dtype), layer.bias.to(propagated.dtype))
 
 
-def _dropout(nodes: torch.Tensor, rate: float) -> torch.Tensor:
+def dropout(nodes: torch.Tensor, rate: float) -> torch.Tensor:
     """PyTorch draws a number for each value, which is a third of a CPU step. One draw has bits enough for four."""
     draws = nodes.new_empty(nodes.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
     kept = draws.view(torch.int16)[: nodes.numel()].view(nodes.shape) >= int((rate - 0.5) * 2**16)
