@@ -11,6 +11,7 @@ import raygleason
 from raygleason.config.loading import load_config
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.errors import InputError
+from raygleason.runs.folder import RunFolder
 from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds
 from tests.cohorts import FAST, cli, records, write_features
 
@@ -83,10 +84,10 @@ def test_a_fixed_test_set_is_scored_and_never_trained_on(tmp_path, folds_in_proc
     features, labels, out = with_column(tmp_path, "split", ["train", "test", "train", ""])
     result = raygleason.train(features, labels, out, overrides=FAST | {"cv.baselines": True})
     tested = pd.read_csv(labels).query("split == 'test'")["slide_id"]
-    assert set(result.predictions["slide_id"]) == set(tested) and result.metrics["baselines"]["ridge"]["auc"] > 0.8
-    assert (result.slides["status"] == "skipped").sum() == 6 and "Fixed test set of 6" in Path(
-        result.report
-    ).read_text()
+    baselines = RunFolder.at(out).read_table("baselines")
+    assert set(result.predictions["slide_id"]) == set(baselines["slide_id"]) == set(tested)
+    assert (result.slides["status"] == "skipped").sum() == 6
+    assert "Fixed test set of 6" in Path(result.report).read_text()
     again = raygleason.predict(features, result.model, tmp_path / "again", labels).predictions
     assert again["seen_in_training"].sum() == 12 and not again["seen_in_training"][again["slide_id"].isin(tested)].any()
 

@@ -24,7 +24,9 @@ def test_clutter_in_a_gdc_download_is_ignored(tmp_path):
 
 
 def test_our_own_output_is_ignored(tmp_path):
-    assert ids(touch(tmp_path, "x.svs", "run/run.json", "run/pictures/x/mask.jpg")) == ["x"]
+    touch(tmp_path, "x.svs", "run/pictures/x/mask.jpg")
+    (tmp_path / "run/run.json").write_text('{"format": 2, "kind": "training"}')
+    assert ids(tmp_path) == ["x"]
 
 
 def test_ids_are_kept_whole(tmp_path):
