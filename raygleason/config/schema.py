@@ -42,7 +42,7 @@ class SlideSettings(Settings):
 
 
 class LabelColumns(Settings):
-    """Column names, for a table whose columns are not recognised by meaning."""
+    """Column names, for a table whose columns are not recognised by meaning. "none" ignores a column."""
 
     slide: str | None = None
     patient: str | None = None
