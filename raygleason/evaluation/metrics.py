@@ -94,7 +94,7 @@ def interval(values: np.ndarray) -> list[float] | None:
     if not np.isfinite(values).any(axis=1).all():
         return None
     low, high = np.nanquantile(values, [0.025, 0.975], axis=1)
-    return [float(low.min()), float(high.max())]
+    return [float(low.min()), round(float(high.max()), 12)]  # a sum of weights can pass 1 by a bit
 
 
 def lead_interval(ours: np.ndarray, theirs: np.ndarray) -> list[float] | None:

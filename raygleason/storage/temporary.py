@@ -22,7 +22,8 @@ def private_folder(parent: str | None = None) -> Iterator[Path]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-    ):
+    ) as starter:
+        starter.wait()
         try:
             yield Path(folder)
         finally:

@@ -1,5 +1,6 @@
 """Runs a command in this network namespace, which must have loopback alone, and prints what it did to the network."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -49,10 +50,10 @@ process = psutil.Popen(sys.argv[1:], env=os.environ | proxies | {"no_proxy": "12
 listening, titles, guarded = set(), set(), None
 while process.poll() is None:
     listening |= {each.laddr.ip for each in psutil.net_connections() if each.status == "LISTEN"}
-    try:
-        family = {" ".join(child.cmdline()[:1]): child for child in process.children(recursive=True)}
-    except psutil.Error:
-        continue
+    family = {}
+    for child in process.children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            family[" ".join(child.cmdline()[:1])] = child
     titles |= family.keys()
     if guarded is None and any("MapWorker" in title for title in family):
         guarded = refuses_strangers(next(child for title, child in family.items() if title.endswith("gcs_server")))
