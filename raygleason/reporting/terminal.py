@@ -63,7 +63,7 @@ def _grades(result: GradingResult) -> None:
             regex="^(slide_id|label|predicted|predicted_gleason|tumour_share|flags|p_.*)$"
         ).dropna(axis=1, how="all")
         _table(shown.head(MAX_PREDICTION_ROWS))
-        _line(f"All {len(predictions):,} grades: {RunFolder.at(result.out).table('predictions', 'csv')}")
+        _line(f"Grades: {RunFolder.at(result.out).table('predictions', 'csv')}")
     if metrics := result.metrics:
         patients = f"of {metrics['n_patients']:,} patients" if metrics["n_patients"] else "of unknown patients"
         kind = {0: "External validation", 1: "Fixed test set"}.get(len(metrics["folds"]), "Out-of-fold")
