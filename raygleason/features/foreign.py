@@ -17,6 +17,7 @@ ARRAY_GLOBALS: list[Any] = [
     *(np.ndarray, np.dtype, np.dtypes.Float16DType, np.dtypes.Float32DType, np.dtypes.Float64DType),
 ]
 _allowing_arrays = threading.Lock()  # torch has one list of what may be loaded, for all threads
+_parsing_header = threading.Lock()  # NumPy's uses ast, which in Python 3.11 can fail at random across threads
 
 
 def read_hdf5(content: bytes) -> Bag:
@@ -59,4 +60,5 @@ def read_tensor(content: bytes) -> Bag:
 
 
 def read_array(content: bytes) -> Bag:
-    return Bag(np.load(io.BytesIO(content), allow_pickle=False))
+    with _parsing_header:
+        return Bag(np.load(io.BytesIO(content), allow_pickle=False))

@@ -1,6 +1,9 @@
+import gc
 import io
 import os
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -137,3 +140,17 @@ def test_bad_coordinates_fail_their_slide_alone(tmp_path, coords, cause):
     hdf5(tmp_path / "good.h5", features=FEATURES[None], coords=COORDS[None])
     slides = raygleason.check(tmp_path).slides.set_index("slide_id")
     assert slides["status"].to_dict() == {"bad": "failed", "good": "ok"} and cause in slides["reason"]["bad"]
+
+
+def test_arrays_are_read_from_many_threads_at_once(tmp_path):
+    np.save(tmp_path / "a.npy", FEATURES)
+    [file], thresholds = find_features(tmp_path), gc.get_threshold()
+    # Threads then take turns in the middle of parsing a header.
+    gc.callbacks.append(lambda *_: time.sleep(1e-5))
+    gc.set_threshold(7, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert set(pool.map(lambda _: len(file.read()[0]), range(3000))) == {len(FEATURES)}
+    finally:
+        gc.callbacks.pop()
+        gc.set_threshold(*thresholds)
