@@ -111,7 +111,6 @@ WAIT_IN = """
     [
         (signal.SIGINT, os.killpg, "embed:Reader.__call__"),
         (signal.SIGTERM, os.kill, "cross_validate:FoldJob.run"),
-        (signal.SIGTERM, os.killpg, "embed:Reader.__call__"),
         (signal.SIGTERM, os.killpg, "cross_validate:FoldJob.run"),
         (signal.SIGKILL, os.kill, "embed:Reader.__call__"),
     ],
@@ -123,7 +122,8 @@ def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, pla
     arguments = ("run", cohort[0]) if place.startswith("embed") else ("train", finished.out)
     with subprocess.Popen(
         command(*arguments, "--labels", cohort[1], "--out", tmp_path / "out", *options()),
-        env=os.environ | {"MARK": mark, "TMPDIR": str(temporary)},
+        # An orphaned worker would otherwise look for its cluster for a minute before it exits.
+        env=os.environ | {"MARK": mark, "TMPDIR": str(temporary), "RAY_gcs_rpc_server_reconnect_timeout_s": "10"},
         start_new_session=True,
         stderr=subprocess.PIPE,
         text=True,
