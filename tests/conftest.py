@@ -11,7 +11,7 @@ from tests.loopback import quiet_ray_environment
 # Before anything imports Ray: no Ray that a test starts may leave loopback.
 os.environ.update(quiet_ray_environment(Path(tempfile.gettempdir(), f"raygleason-tests-{os.getuid()}")))
 # A lost node is then noticed in 3 seconds, not 15.
-os.environ["RAY_health_check_period_ms"] = "500"
+os.environ["RAY_health_check_period_ms"] = "500"  # noqa: SIM112
 # Every process logs Ray's deprecation warnings here.
 HOOKS, DEPRECATIONS = Path(__file__).with_name("hooks"), tempfile.NamedTemporaryFile("w+")  # noqa: SIM115
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HOOKS), os.environ.get("PYTHONPATH")]))

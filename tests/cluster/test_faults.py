@@ -122,8 +122,7 @@ def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, pla
     arguments = ("run", cohort[0]) if place.startswith("embed") else ("train", finished.out)
     with subprocess.Popen(
         command(*arguments, "--labels", cohort[1], "--out", tmp_path / "out", *options()),
-        # An orphaned worker would otherwise look for its cluster for a minute before it exits.
-        env=os.environ | {"MARK": mark, "TMPDIR": str(temporary), "RAY_gcs_rpc_server_reconnect_timeout_s": "10"},
+        env=os.environ | {"MARK": mark, "TMPDIR": str(temporary)},
         start_new_session=True,
         stderr=subprocess.PIPE,
         text=True,
