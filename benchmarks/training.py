@@ -17,7 +17,7 @@ from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.graph import Graph
 from raygleason.models.graph.network import GraphNetwork
-from raygleason.models.trainer import Trainer
+from raygleason.models.graph.trainer import Trainer
 
 GRAPHS, NODES, FEATURES, CLUSTERS = 20, 1000, 32, 200
 

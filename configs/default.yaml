@@ -1,10 +1,12 @@
 # Every setting, at its default. Another config needs only the keys that it changes.
-seed: 0                      # patch sampling, folds and weights
-task: gs7                    # gs7, low-high, isup or cancer
+seed: 0                      # patch sampling and weights; also the folds, unless cv.seed is set
+task: gs7                    # gs7, low-high, isup, cancer, significant, or column:NAME
 slides:
   mpp: null                  # µm per pixel for slides with no believable scale (--mpp)
   frozen_sections: false     # use TCGA's TS, BS and MS slides
   scene: null                # which scene of a file that has several, from 0
+  tiles: null                # true: the images are tiles cut from slides; false: each is a slide, whatever its name
+  tile_names: null           # a regular expression with the groups id, x and y, where tiles' names are not recognised
   stall_seconds: 300         # a decoder that makes no progress for this long has hung
   cache_gb: 20               # the largest remote slide that a reader may copy to its disk
 labels:                      # column names, where they are not recognised by meaning
@@ -21,6 +23,8 @@ labels:                      # column names, where they are not recognised by me
   sheet: null                # the sheet of an xlsx file
   ids_per_site: false        # each site numbers its own patients
   codes: {}                  # what a table's own codes mean, as in {0: benign, 1: 3, 2: 4, 3: 5}
+  classes: null              # for column:NAME, the values to learn, with the positive one last; null is all
+  level: auto                # whose a label is: the slide's or the patient's; auto is his if his slides never differ
 tiling:
   mpp: auto                  # µm per pixel of a patch; auto is a pathology model's own, or else 1.0
   size: auto                 # pixels a side; auto is a pathology model's own, or else 256
@@ -67,8 +71,10 @@ patterns:
   width: 16                  # hidden units; 0 is a linear model
   neighbour_weight: 0.75     # the weight of a patch's neighbourhood against its own
   penalty: 0.04              # L2, divided by the square root of the number of slides
+pooled:
+  estimator: ridge           # or logistic
 model:
-  kind: patterns             # or graph, the paper's, which the rest of this section is for
+  kind: patterns             # pooled, attention, or graph: the paper's, which the rest of this section is for
   layers: 3
   width: 64
   diffpool: true
@@ -89,11 +95,18 @@ train:
   stopping: last             # or best: the epoch with the lowest loss on the inner split
 cv:
   folds: 10
+  repeats: 1                 # cross-validations, each with other folds; the metrics are their mean
+  seed: null                 # of the folds; null follows seed
+  test_share: null           # in place of folds, one test set of this share of the patients
+  test_sites: []             # or of these sites, as in [HC, G9]
   inner_folds: 5
   group_by: patient          # or site
   bootstrap: 2000            # resamples for the intervals
   baselines: true
   paper_protocol: false      # also report each fold's best epoch on its test slides (model.kind=graph)
+threshold:                   # for two classes, set one of these; with neither, the likelier class is predicted
+  sensitivity: null
+  specificity: null
 cluster:
   cpus: null                 # use at most this many; an autoscaling cluster is asked for them
   gpus: null                 # the same; 0 keeps off the GPUs

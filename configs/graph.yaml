@@ -1,4 +1,6 @@
 # The default of raygleason 0.1.0: a sample of patches by blue ratio, and one score for each slide from a graph network.
+labels:
+  level: slide
 tiling:
   mpp: 0.5
   min_tissue: 0.7

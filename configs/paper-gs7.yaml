@@ -1,5 +1,7 @@
 # Jiang et al. 2021, 3+4 against 4+3. docs/method.md gives our reading where the paper is silent.
 task: gs7
+labels:
+  level: slide
 tiling:
   mpp: 0.25
   min_tissue: 0.7

@@ -1,5 +1,7 @@
 # Jiang et al. 2021, Gleason 7 or less against 8 or more. docs/method.md gives our reading where the paper is silent.
 task: low-high
+labels:
+  level: slide
 tiling:
   mpp: 0.25
   min_tissue: 0.7

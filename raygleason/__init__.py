@@ -8,6 +8,7 @@ from raygleason.messages.errors import InputError, RaygleasonError
 
 if TYPE_CHECKING:
     from raygleason.commands.check import check
+    from raygleason.commands.compare import compare
     from raygleason.commands.demo import demo
     from raygleason.commands.embed import embed
     from raygleason.commands.export import export
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "RaygleasonError",
     "check",
+    "compare",
     "demo",
     "embed",
     "export",

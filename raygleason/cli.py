@@ -19,13 +19,14 @@ FAILED, UNUSABLE_INPUT, SOME_SLIDES_FAILED = 1, 2, 3
 
 app = typer.Typer(help=raygleason.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-SLIDES_HELP = "A slide, a folder (searched recursively), a glob or a URI."
+SLIDES_HELP = "Slides, folders (searched recursively), globs or URIs."
 LABELS = Option(metavar="FILE", help="The table of grades: CSV, TSV, xlsx or Parquet. Repeat it to join tables.")
-Slides = Annotated[str, Argument(help=SLIDES_HELP)]
-Source = Annotated[str, Argument(metavar="INPUT", help="Slides, a run folder, or a folder of feature files.")]
+Slides = Annotated[list[str], Argument(help=SLIDES_HELP)]
+Source = Annotated[list[str], Argument(metavar="INPUT", help="Slides, a run folder, or a folder of feature files.")]
 Run = Annotated[str, Argument(metavar="RUN", help="The --out folder of an earlier command.")]
 Labels = Annotated[list[str], LABELS]
 MaybeLabels = Annotated[list[str] | None, LABELS]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Out = Annotated[str, Option(metavar="DIR", help="The folder to write, as a path or a URI.")]
 
 
@@ -59,13 +60,13 @@ def demo(out: Out = "raygleason-demo", **options: Any) -> None:
 
 @with_options("address")
 def check(
-    slides: Annotated[str | None, Argument(help=SLIDES_HELP)] = None,
+    slides: Annotated[list[str] | None, Argument(help=SLIDES_HELP)] = None,
     labels: MaybeLabels = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Show what a run would see, without starting Ray."""
-    _show(raygleason.check(slides, labels, **options), as_json)
+    _show(raygleason.check(slides or None, labels, **options), as_json)
 
 
 @with_options()
@@ -82,7 +83,7 @@ def embed(slides: Slides, out: Out, labels: MaybeLabels = None, **options: Any) 
 
 @with_options()
 def train(
-    features: Annotated[str, Argument(help="A run folder, or a folder of .h5, .pt or .npy feature files.")],
+    features: Annotated[list[str], Argument(help="A run folder, or a folder of .h5, .pt or .npy feature files.")],
     labels: Labels,
     out: Out,
     **options: Any,
@@ -101,6 +102,12 @@ def predict(
 ) -> None:
     """Grade new slides or features. With --labels, it is an external validation."""
     _show(raygleason.predict(source, model, out, labels, **options))
+
+
+@app.command()
+def compare(first: Run, second: Run, as_json: AsJson = False) -> None:
+    """Two runs on their common slides, with a paired interval for each metric."""
+    _show(raygleason.compare(first, second), as_json)
 
 
 @app.command()
@@ -151,5 +158,5 @@ def _show(result: Any, as_json: bool = False) -> None:
     from raygleason.reporting.terminal import print_json, print_result
 
     (print_json if as_json else print_result)(result)
-    if len(result.failed):
+    if len(getattr(result, "failed", ())):
         raise typer.Exit(SOME_SLIDES_FAILED)

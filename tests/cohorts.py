@@ -106,3 +106,10 @@ def write_cores(folder, counts, seed=0, shift=0.0, patients=None):
         rows.append((name, patients[number] if patients else f"man-{seed}-{number}", grade))
     pd.DataFrame(rows, columns=["slide_id", "patient_id", "gleason"]).to_csv(folder / "labels.csv", index=False)
     return folder / "features", folder / "labels.csv", truth
+
+
+def with_probabilities(table, probabilities, task):
+    from raygleason.evaluation.predictions import with_grades
+    from raygleason.models.prediction import SlidePrediction
+
+    return with_grades(table, [SlidePrediction(row, {}) for row in probabilities], task)

@@ -34,7 +34,7 @@ def test_a_saved_config_loads_back_the_same(name, tmp_path):
         ("cv.folds=1", "greater than or equal to 2"),
         ("selection.top_fraction=10", "less than or equal to 1"),
         ("tiling.mpp=.nan", "tiling.mpp"),
-        ("task=grade", "'gs7', 'low-high', 'isup' or 'cancer'"),
+        ("task=grade", "no task 'grade'. Choose gs7, low-high, isup, cancer"),
         ("train.members=9", "cv.inner_folds"),
         ("encoder.mean=[124, 116, 104]", "less than or equal to 1"),
         ("encoder.pooling=cls", "token\\+mean"),

@@ -36,7 +36,9 @@ class Grade:
         return {None: "7", 0: "benign"}.get(self.group, f"GG{self.group}")
 
 
-def count_grades(grades: Iterable[tuple[str, Grade]]) -> dict[str, int]:
-    """How many (owner, grade) pairs have each grade, lowest grade first."""
+def count_grades(grades: Iterable[tuple[str, Grade | str]]) -> dict[str, int]:
+    """How many (owner, grade) pairs have each grade, lowest grade first. A column's value may stand for a grade."""
     counts = Counter(grade for _, grade in grades)
-    return {str(grade): counts[grade] for grade in sorted(counts, key=lambda grade: (grade.rank, str(grade)))}
+    return {
+        str(grade): counts[grade] for grade in sorted(counts, key=lambda grade: (getattr(grade, "rank", 0), str(grade)))
+    }

@@ -1,8 +1,11 @@
 """The questions that a model can answer. Settings, help texts and the report all take them from here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raygleason.cohort.grade import Grade
+
+COLUMN = "column:"
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,29 @@ class Task:
     """If any are given, only these Gleason scores are scored."""
     caveat: tuple[str, str] | None = None
     """A statement and its explanation, shown with the grades of a model that knows only this task."""
+    definition: str = ""
+    """A sentence for the methods, where the classes' names do not say enough."""
 
-    def label(self, grade: Grade) -> int:
-        """The index of the grade's class, or -1 if it is not scored."""
-        if self.only_patterns and grade.patterns not in self.only_patterns:
+    def label(self, truth: Grade | str | None) -> int:
+        """The index of the class of a grade, or of a column's value; -1 if it is not scored."""
+        if not isinstance(truth, Grade):
+            return self.classes.index(truth) if truth in self.classes else -1
+        if self.only_patterns and truth.patterns not in self.only_patterns:
             return -1
-        return self.class_of_group.get(grade.group, -1)
+        return self.class_of_group.get(truth.group, -1)
+
+    @property
+    def column(self) -> str | None:
+        return column_of(self.name)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def is_ordered(self) -> bool:
+        """Nothing is assumed of how a column's three or more classes relate."""
+        return self.is_binary or not self.column
 
     @property
     def scope(self) -> str:
@@ -37,8 +57,12 @@ class Task:
         return [f"p_{name}" for name in self.classes]
 
     @property
+    def patient_columns(self) -> list[str]:
+        return [f"patient_{name}" for name in self.probability_columns]
+
+    @property
     def splits_sevens(self) -> bool:
-        return None not in self.class_of_group
+        return not self.column and None not in self.class_of_group
 
     @property
     def scores_pure_slides(self) -> bool:
@@ -66,6 +90,7 @@ TASKS = {
             class_of_group={None: 0, 1: 0, 2: 0, 3: 0, 4: 1, 5: 1},
             sides=("low grade", "high grade"),
             uses_benign=False,
+            definition="Low grade is a Gleason score of 7 or less, and high grade is 8 or more.",
         ),
         Task(
             "isup",
@@ -73,6 +98,7 @@ TASKS = {
             classes=tuple("012345"),
             class_of_group={group: group for group in range(6)},
             sides=("group 2 or below", "group 3 or above"),
+            definition="Classes 1 to 5 are the ISUP grade groups, and 0 is benign.",
         ),
         Task(
             "cancer",
@@ -81,5 +107,28 @@ TASKS = {
             class_of_group={0: 0, None: 1, **dict.fromkeys(range(1, 6), 1)},
             sides=("benign", "cancer"),
         ),
+        Task(
+            "significant",
+            "Clinically significant cancer",
+            classes=("insignificant", "significant"),
+            class_of_group={0: 0, 1: 0, None: 1, **dict.fromkeys(range(2, 6), 1)},
+            sides=("benign or group 1", "group 2 or above"),
+            definition="Significant cancer is ISUP grade group 2 or above; insignificant is group 1 or benign.",
+        ),
     )
 }
+
+
+def column_of(task: str) -> str | None:
+    """The column that a task such as column:recurrence names."""
+    return task.removeprefix(COLUMN) if task.startswith(COLUMN) else None
+
+
+def task_named(name: str, classes: Sequence[str] | None = None) -> Task:
+    """Only a column's task needs its `classes`."""
+    if not (column := column_of(name)):
+        return TASKS[name]
+    classes = tuple(classes or ())
+    if len(classes) == 2:
+        return Task(name, f"{column}: {classes[0]} against {classes[1]}", classes, {}, (classes[0], classes[1]))
+    return Task(name, column, classes, {}, ("another class", "the predicted class"))

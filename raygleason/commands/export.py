@@ -93,9 +93,7 @@ def _hdf5(folder: RunFolder, format: str) -> tuple[int, Iterator[tuple[str, byte
         raise InputError(f"{source.root} does not hold this run's embeddings. Export from the --out of embed or run.")
 
     def files() -> Iterator[tuple[str, bytes]]:
-        finetuned = slides["slide_id"].isin(provenance.finetune_patients.slides) | slides["patient_id"].isin(
-            provenance.finetune_patients.patients
-        )
+        finetuned = provenance.finetune_patients.among(slides)
         for slide_id, name, mpp, is_finetuned in zip(
             slides["slide_id"], slides["name"], slides["mpp"], finetuned, strict=True
         ):

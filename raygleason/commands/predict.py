@@ -7,6 +7,7 @@ from raygleason.config.options import Options
 from raygleason.config.schema import Config
 from raygleason.encoders.weights import Weights, fetch_weights
 from raygleason.features.recipe import FinetunePatients, Recipe
+from raygleason.labels.sources import Tables, label_files
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard
 from raygleason.pipeline.embed import embed_slides
@@ -16,11 +17,11 @@ from raygleason.pipeline.predict import predict_grades
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from raygleason.storage.layout import ModelFiles
-from raygleason.storage.location import PathLike, Paths
+from raygleason.storage.location import PathLike, Paths, locations
 
 
 def predict(
-    source: PathLike, model: PathLike, out: PathLike, labels: Paths | None = None, **options: Unpack[Options]
+    source: Paths, model: PathLike, out: PathLike, labels: Tables | None = None, **options: Unpack[Options]
 ) -> GradingResult:
     """Grade slides or feature files with a saved model. With labels, this is an external validation."""
     run = RunFolder.at(model)
@@ -28,14 +29,17 @@ def predict(
     card = ModelCard.read(files)
     config, folder = prediction_config(card, options), RunFolder.at(out)
 
-    if holds_features(source):
+    if holds_features(source := locations(source)):
         features, slides = inspect_features(source, labels, config), None
         require_no_other_embeddings(folder, features.run)
     elif card.recipe:
         slides, weights = inspect_slides(source, labels, config), _weights(card.recipe, config, files)
     else:
         raise InputError("The model was trained on another tool's features, so it cannot read slides. Give features.")
-    with folder.open_for_writing("prediction", labels), Session(options.get("address"), config.cluster) as session:
+    with (
+        folder.open_for_writing("prediction", label_files(labels)),
+        Session(options.get("address"), config.cluster) as session,
+    ):
         if slides:
             slides.require_usable(folder)
             features = embed_slides(slides, weights, FinetunePatients(), folder, config, session)

@@ -25,7 +25,7 @@ def graph_only(settings: Iterable[tuple[str, Any]]) -> list[str]:
 def with_format_1_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     """A saved config, recipe or model card, with what format 1 meant by the settings that it did not have."""
     result = dict(values)
-    for section, meant in {"model": {"kind": "graph"}, "tiling": {"pad": False}}.items():
+    for section, meant in {"model": {"kind": "graph"}, "tiling": {"pad": False}, "labels": {"level": "slide"}}.items():
         if isinstance(values.get(section), dict):
             result[section] = meant | values[section]
     if isinstance(encoder := values.get("encoder"), dict):

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from raygleason.cohort.tasks import column_of
 from raygleason.config.encoder_recipes import recipe_in_use
 from raygleason.config.formats import graph_only, with_format_1_defaults
 from raygleason.config.options import FLAGS, Options, Overrides
@@ -23,6 +24,9 @@ CONFIGS = next(path for parent in Path(__file__).parents[1:3] if (path := parent
 NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
 # Left out or `auto`, these take what suits the encoder.
 FROM_ENCODER = ("tiling.mpp", "tiling.size", "colour.normalise")
+TEXTS = ("task", "slides.tile_names", "encoder.name", "encoder.weights", "encoder.revision")
+# Lists and mappings of a table's own words, in which YAML would take NO for false and 08 for a number
+WORDS = ("labels.codes", "labels.classes", "cv.test_sites")
 
 
 class _Loader(yaml.SafeLoader):
@@ -60,9 +64,21 @@ def load_config(source: Config | PathLike | None = None, overrides: Overrides = 
     if isinstance(encoder, dict) and changes.get("encoder.name") not in (None, encoder.get("name")):
         # A run recorded these for the encoder that is being replaced.
         values["encoder"] = {key: encoder[key] for key in encoder.keys() - {"revision", "recipe_version"}}
-    for key, value in changes.items():
+    for key, value in (_suited_to_task(dict(_flattened(values)), changes) | changes).items():
         _set(values, key, value)
     return _validated(_suited_to_encoder(values))
+
+
+def _suited_to_task(given: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A column cannot teach the pattern model, and what was set for one column says nothing of another task."""
+    before, kind = str(given.get("task", "")), given.get("model.kind", "patterns")
+    task = str(changes.get("task", before))
+    suited: dict[str, Any] = {"labels.classes": None} if task != before and column_of(before) else {}
+    if column_of(task) and kind == "patterns":
+        suited["model.kind"] = "pooled"
+    elif column_of(before) and not column_of(task) and kind == "pooled":
+        suited["model.kind"] = "patterns"
+    return suited
 
 
 def _suited_to_encoder(values: dict[str, Any]) -> dict[str, Any]:
@@ -102,12 +118,9 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         key, found, text = (part.strip() for part in item.partition("="))
         if not found:
             raise InputError(f"--set takes KEY=VALUE, as in train.epochs=50, not {item!r}.")
-        is_text = (key.startswith("labels.") and key not in ("labels.ids_per_site", "labels.codes")) or key in (
-            "encoder.name",
-            "encoder.weights",
-            "encoder.revision",
-        )
-        parsed[key] = text if is_text and text != "null" else _parse(text, f"--set {key}")
+        is_text = key in TEXTS or (key.startswith("labels.") and key not in (*WORDS, "labels.ids_per_site"))
+        loader = yaml.BaseLoader if key in WORDS and text != "null" else _Loader
+        parsed[key] = text if is_text and text != "null" else _parse(text, f"--set {key}", loader)
     return parsed
 
 
@@ -128,7 +141,7 @@ def _read(source: PathLike) -> dict[str, Any]:
         raise InputError(f"{file} must hold settings as YAML, as a run's config.yaml does.")
     given = dict(_flattened(values))
     if "model.kind" not in given and graph_only(given.items()):
-        return with_format_1_defaults({"model": {}} | values)
+        return with_format_1_defaults({"model": {}, "labels": {}} | values)
     return values
 
 
@@ -138,9 +151,9 @@ def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         yield from ((f"{key}.{inner}", each) for inner, each in _flattened(value)) if is_section else [(key, value)]
 
 
-def _parse(text: str | bytes, origin: str) -> Any:
+def _parse(text: str | bytes, origin: str, loader: Any = _Loader) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, loader)
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin} is not valid YAML: {error}") from error
 
@@ -151,7 +164,10 @@ def _explain(error: Any) -> str:
         return _unknown(next(setting_keys({key: error["input"]})))
     if error["type"] == "value_error":
         return error["msg"].removeprefix("Value error, ")
-    return f"{key} = {error['input']!r}: {error['msg']}."
+    advice = " In YAML, put yes and no in quotation marks." * (
+        key.startswith(WORDS) and isinstance(error["input"], bool)
+    )
+    return f"{key} = {error['input']!r}: {error['msg']}.{advice}"
 
 
 def _unknown(key: str) -> str:

@@ -30,7 +30,9 @@ class Options(TypedDict, total=False):
         Flag("--config", "NAME|FILE", "default, demo, graph, paper-gs7, paper-low-high, or YAML."),
     ]
     overrides: Annotated[Overrides, Flag("--set", "KEY=VALUE", "Change one setting. Repeatable.", list[str])]
-    task: Annotated[str | None, Flag("--task", "|".join(TASKS), "What to grade. The default is gs7.", setting="task")]
+    task: Annotated[
+        str | None, Flag("--task", "NAME", f"{', '.join(TASKS)} or column:NAME. The default is gs7.", setting="task")
+    ]
     address: Annotated[
         str | None, Flag("--address", "TEXT", "A running Ray cluster. Without it, a private one starts on loopback.")
     ]

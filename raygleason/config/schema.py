@@ -1,10 +1,10 @@
 """Every setting, with its default and its bounds."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.tasks import TASKS, column_of, task_named
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 CountOrOff = Annotated[int, Field(ge=0, strict=True)]
@@ -15,16 +15,24 @@ ShareOrOff = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Level = Annotated[float, Field(ge=0, le=1)]
 Rgb = tuple[Level, Level, Level]
 Pooling = Literal["token", "mean", "token+mean", "pooled"]
-if TYPE_CHECKING:
-    TaskName = str
-else:
-    TaskName = Literal[*TASKS]
+Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+Fraction = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Unit = Literal["slide", "patient"]
 
 # Scanners lie between 0.1 and 1 µm/px and overview scans reach 30. A 96 or 300 dpi tag gives 265 or 85.
 BELIEVABLE_MPP = (0.05, 40.0)
 Mpp = Annotated[float, Field(ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1], strict=True)]
 # The graph model's edges come from the distances between all pairs of a slide's patches.
 USUAL_GRAPH_PATCHES, MAX_GRAPH_PATCHES = 1000, 10_000
+
+
+def _known_task(name: str) -> str:
+    if name not in TASKS and not column_of(name):
+        raise ValueError(f"There is no task {name!r}. Choose {', '.join(TASKS)}, or column:NAME for a table's column.")
+    return name
+
+
+TaskName = Annotated[str, AfterValidator(_known_task)]
 
 
 class Settings(BaseModel):
@@ -37,6 +45,8 @@ class SlideSettings(Settings):
     mpp: Mpp | None = None
     frozen_sections: bool = False
     scene: CountOrOff | None = None
+    tiles: bool | None = None
+    tile_names: str | None = None
     stall_seconds: Positive = 300
     cache_gb: Positive = 20
 
@@ -57,6 +67,8 @@ class LabelColumns(Settings):
     sheet: str | None = None
     ids_per_site: bool = False
     codes: dict[Code, Code] = {}
+    classes: Annotated[list[Code], Field(min_length=2)] | None = None
+    level: Literal["auto", Unit] = "auto"
 
 
 class Tiling(Settings):
@@ -131,8 +143,12 @@ class PatternSettings(Settings):
     penalty: Positive = 0.04
 
 
+class PooledSettings(Settings):
+    estimator: Literal["ridge", "logistic"] = "ridge"
+
+
 class ModelSettings(Settings):
-    kind: Literal["patterns", "graph"] = "patterns"
+    kind: Literal["patterns", "graph", "pooled", "attention"] = "patterns"
     layers: Count = 3
     width: Count = 64
     diffpool: bool = True
@@ -156,11 +172,26 @@ class Training(Settings):
 
 class CrossValidation(Settings):
     folds: Annotated[int, Field(ge=2, strict=True)] = 10
+    repeats: Annotated[int, Field(ge=1, le=100, strict=True)] = 1
+    seed: Seed | None = None
+    test_share: Fraction | None = None
+    test_sites: list[Code] = []
     inner_folds: Annotated[int, Field(ge=2, strict=True)] = 5
     group_by: Literal["patient", "site"] = "patient"
     bootstrap: Annotated[int, Field(ge=100, le=100_000, strict=True)] = 2000
     baselines: bool = True
     paper_protocol: bool = False
+
+
+class Threshold(Settings):
+    """What the threshold of a task of two classes is to reach."""
+
+    sensitivity: Fraction | None = None
+    specificity: Fraction | None = None
+
+    @property
+    def target(self) -> tuple[str, float] | None:
+        return next(iter(self.model_dump(exclude_none=True).items()), None)
 
 
 class ClusterSettings(Settings):
@@ -173,7 +204,7 @@ class ClusterSettings(Settings):
 
 
 class Config(Settings):
-    seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 0
+    seed: Seed = 0
     task: TaskName = "gs7"
     slides: SlideSettings = SlideSettings()
     labels: LabelColumns = LabelColumns()
@@ -184,26 +215,32 @@ class Config(Settings):
     finetune: Finetune = Finetune()
     graph: GraphSettings = GraphSettings()
     patterns: PatternSettings = PatternSettings()
+    pooled: PooledSettings = PooledSettings()
     model: ModelSettings = ModelSettings()
     train: Training = Training()
     cv: CrossValidation = CrossValidation()
+    threshold: Threshold = Threshold()
     cluster: ClusterSettings = ClusterSettings()
+
+    @property
+    def folds_seed(self) -> int:
+        return self.seed if self.cv.seed is None else self.cv.seed
 
     @property
     def max_bag_patches(self) -> int | None:
         """How many of a slide's embedded patches the model is given. None is all."""
-        if self.model.kind == "patterns":
+        if self.model.kind != "graph":
             return self.selection.max_patches
         return min(self.selection.max_patches or USUAL_GRAPH_PATCHES, MAX_GRAPH_PATCHES)
 
     @property
     def trains_on_benign(self) -> bool:
         """The pattern model finds the tumour better for having seen benign slides, whatever the task."""
-        return TASKS[self.task].uses_benign or (self.model.kind == "patterns" and self.train.all_grades)
+        return task_named(self.task).uses_benign or (self.model.kind == "patterns" and self.train.all_grades)
 
     def with_edges(self, has_coordinates: bool) -> "Config":
         """With `graph.edges=auto` resolved."""
-        auto = "knn" if self.model.kind == "graph" else "spatial" if has_coordinates else "none"
+        auto = {"graph": "knn", "patterns": "spatial" if has_coordinates else "none"}.get(self.model.kind, "none")
         graph = self.graph.model_copy(update={"edges": auto}) if self.graph.edges == "auto" else self.graph
         return self.model_copy(update={"graph": graph})
 
@@ -211,8 +248,22 @@ class Config(Settings):
     def _fits_together(self) -> Self:
         if self.train.members > self.cv.inner_folds:
             raise ValueError("Each of train.members needs an inner fold of its own. Raise cv.inner_folds.")
-        if self.model.kind == "patterns" and (self.graph.edges in ("knn", "threshold") or self.cv.paper_protocol):
+        if self.model.kind != "graph" and (self.graph.edges in ("knn", "threshold") or self.cv.paper_protocol):
             raise ValueError(
                 "Edges by similarity and cv.paper_protocol are for the paper's model. Set model.kind=graph."
+            )
+        if column_of(self.task) and self.model.kind == "patterns":
+            raise ValueError("The pattern model learns from grades. For a column, set model.kind=pooled or attention.")
+        if column_of(self.task) and self.finetune.epochs:
+            raise ValueError(
+                "Fine-tuning learns from grades, which a column's task leaves unread. Set finetune.epochs=0."
+            )
+        if self.labels.classes and not column_of(self.task):
+            raise ValueError("labels.classes is for --task column:NAME. Leave it out.")
+        if self.threshold.sensitivity and self.threshold.specificity:
+            raise ValueError("One threshold cannot be set for both a sensitivity and a specificity. Choose one.")
+        if self.cv.test_share and (self.cv.test_sites or self.cv.group_by == "site"):
+            raise ValueError(
+                "cv.test_share draws patients of every site. To test on whole sites, use cv.test_sites alone."
             )
         return self

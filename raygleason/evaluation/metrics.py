@@ -16,6 +16,7 @@ class Scored:
     probabilities: np.ndarray
     predicted: np.ndarray
     strata: np.ndarray
+    is_ordered: bool = True
 
     @classmethod
     def of(
@@ -24,9 +25,12 @@ class Scored:
         probabilities: np.ndarray,
         predicted: np.ndarray | None = None,
         strata: np.ndarray | None = None,
+        is_ordered: bool = True,
     ) -> "Scored":
         predicted = predicted_classes(probabilities) if predicted is None else predicted
-        return cls(labels, probabilities, predicted, np.zeros(len(labels), int) if strata is None else strata)
+        return cls(
+            labels, probabilities, predicted, np.zeros(len(labels), int) if strata is None else strata, is_ordered
+        )
 
 
 def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
@@ -50,8 +54,12 @@ def weighted_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarra
             "f1": _mean_of_defined(np.where(actual > 0, 2 * hits / (actual + called), np.nan)),
             "brier": weights @ squared_errors / total / (2 if classes == 2 else 1),
         }
-        if classes > 2:
+        if classes == 2:
+            (specificity, sensitivity), (npv, ppv) = (hits / actual).T, (hits / called).T
+            metrics |= {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
+        else:
             cost = np.square(np.subtract.outer(np.arange(classes), np.arange(classes)))
+            cost = cost if scored.is_ordered else np.sign(cost)
             expected = np.einsum("ri,rj,ij->r", actual, called, cost) / total
             metrics["kappa"] = 1 - np.einsum("rij,ij->r", confusion, cost) / expected
     return metrics
@@ -79,7 +87,11 @@ def resampled_metrics(scored: Scored, groups: np.ndarray, count: int, seed: int)
     wrong = np.where(wrong == labels, (labels + 1) % classes, wrong)
     extended = [
         Scored(
-            *map(np.concatenate, zip(vars(scored).values(), (labels, np.eye(classes)[said], said, strata), strict=True))
+            np.concatenate([scored.labels, labels]),
+            np.concatenate([scored.probabilities, np.eye(classes)[said]]),
+            np.concatenate([scored.predicted, said]),
+            np.concatenate([scored.strata, strata]),
+            scored.is_ordered,
         )
         for said in (wrong, labels)
     ]
@@ -104,12 +116,13 @@ def lead_interval(ours: np.ndarray, theirs: np.ndarray) -> list[float] | None:
 
 def _resamples(groups: np.ndarray, extra_shares: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     """A patient's slides share one weight, since they are not independent."""
-    rng = np.random.default_rng(seed)
+    # Two generators, so that the patients' weights do not depend on the strata
+    of_patients, of_extra = np.random.default_rng(seed).spawn(2)
     names, group_of_slide = np.unique(groups, return_inverse=True)
-    shapes = np.concatenate([np.ones(len(names)), extra_shares])
     for start in range(0, count, RESAMPLES_AT_ONCE):
-        draws = rng.gamma(shapes, size=(min(RESAMPLES_AT_ONCE, count - start), len(shapes)))
-        yield np.hstack([draws[:, group_of_slide], draws[:, len(names) :] * len(groups) / len(names)])
+        size = min(RESAMPLES_AT_ONCE, count - start)
+        extra = of_extra.gamma(extra_shares, size=(size, len(extra_shares))) * len(groups) / len(names)
+        yield np.hstack([of_patients.standard_exponential((size, len(names)))[:, group_of_slide], extra])
 
 
 def _auc(positive: np.ndarray, scores: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
-"""A patient's grade, which is his worst core's."""
+"""A patient's grade, which is his worst core's unless the model graded all his slides together."""
 
 import numpy as np
 import pandas as pd
 
 from raygleason.cohort.tasks import Task
+from raygleason.config.schema import Unit
+from raygleason.evaluation.estimates import each_repeat
+from raygleason.evaluation.predictions import predicted_labels
 
 SLIDE_ONLY = ["slide_id", "site", "fold", "label", "flags", "seen_in_training"]
 
@@ -16,13 +19,31 @@ def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
     table = patients.agg(slides=("slide_id", "size"), label=("label", "max")).astype({"label": "string"})
     if "predicted_isup" in slides:
         slides = _allowing_for_cores(slides, task)
-    expected = slides[task.probability_columns].to_numpy() @ np.arange(len(task.classes))
-    keys = [expected]
+    probabilities = slides[task.probability_columns].to_numpy()
+    keys = [probabilities @ np.arange(len(task.classes)) if task.is_ordered else probabilities.max(axis=1)]
     if "predicted_isup" in slides:
         keys.append(np.where(slides["predicted_isup"] > 0, slides["predicted_isup"], slides["p_cancer"] - 1))
     worst = slides.iloc[np.lexsort(keys)].drop_duplicates("patient_id", keep="last")
+    if is_joined := task.patient_columns[0] in worst:
+        joined = dict(zip(task.probability_columns, task.patient_columns, strict=True))
+        worst = worst.assign(**{own: worst[his] for own, his in joined.items()}).drop(columns=task.patient_columns)
+    if is_joined or "threshold" in worst:
+        called = np.array(task.classes)[predicted_labels(worst, task)]
+        worst = worst.assign(predicted=worst["predicted"].mask(worst["predicted"].isin(task.classes), called))
     worst = worst.assign(worst_slide=worst["slide_id"]).drop(columns=SLIDE_ONLY, errors="ignore")
     return table.join(worst.set_index("patient_id")).reset_index()
+
+
+def rows_by(unit: Unit, predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """What is scored: the slides, or in each repeat the patients. A slide with no patient stands for its own."""
+    if unit == "slide":
+        return predictions
+    parts = []
+    for slides in each_repeat(predictions):
+        ids = slides["patient_id"].astype("string").fillna("slide " + slides["slide_id"].astype("string"))
+        patients = by_patient(slides.assign(patient_id=ids), task).rename(columns={"worst_slide": "slide_id"})
+        parts.append(patients.merge(slides[["slide_id", "site", "fold"]], on="slide_id"))
+    return pd.concat(parts, ignore_index=True)
 
 
 def _allowing_for_cores(slides: pd.DataFrame, task: Task) -> pd.DataFrame:

@@ -1,105 +1,81 @@
-"""From graded slides to the prediction tables and the contents of metrics.json."""
+"""From the table of predictions to the contents of metrics.json."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from raygleason.cohort.folds import linked_groups
 from raygleason.cohort.tasks import Task
-from raygleason.config.schema import Config
-from raygleason.evaluation.metrics import (
-    Scored,
-    interval,
-    lead_interval,
-    point_metrics,
-    predicted_classes,
-    resampled_metrics,
-)
-from raygleason.evaluation.patients import by_patient
-
-
-def with_grades(
-    table: pd.DataFrame, probabilities: np.ndarray, task: Task, columns: Sequence[dict[str, Any]] = ()
-) -> pd.DataFrame:
-    """`columns` has the model's own further columns for each row, if it has any."""
-    table = table.assign(predicted="", **dict(zip(task.probability_columns, probabilities.T, strict=True)))
-    if any(columns):  # what the model cannot know is None, which must become a missing number
-        table = table.assign(
-            **pd.DataFrame(columns, index=table.index).astype({"p_cancer": float, "tumour_share": float})
-        )
-    return table.assign(predicted=np.array(task.classes)[predicted_labels(table, task)])
-
-
-def predicted_labels(table: pd.DataFrame, task: Task) -> np.ndarray:
-    """The class of the predicted grade group, where there is one and it has a class. Otherwise the median class."""
-    median = predicted_classes(table[task.probability_columns].to_numpy())
-    if "predicted_isup" not in table:
-        return median
-    called = table["predicted_isup"].map(task.class_of_group).to_numpy(float)
-    return np.where(np.isnan(called), median, called).astype(int)
-
-
-def outside_task(table: pd.DataFrame, task: Task) -> pd.Series:
-    """A flag for each slide that the model grades outside the task's classes, and "" for the others."""
-    if "predicted_isup" not in table:
-        return pd.Series("", table.index)
-    flags = "graded " + table["predicted_gleason"] + f", not {task.scope}"
-    return flags.where(~table["predicted_isup"].isin(task.class_of_group), "")
+from raygleason.config.schema import Config, Unit
+from raygleason.evaluation.estimates import Estimate, each_repeat, mean_metrics, scored_rows
+from raygleason.evaluation.metrics import point_metrics
+from raygleason.evaluation.patients import rows_by
+from raygleason.labels.notation import parse_gleason
 
 
 def compute_metrics(
-    scored: pd.DataFrame, baselines: dict[str, np.ndarray], task: Task, config: Config, within_folds: bool = False
+    scored: pd.DataFrame,
+    baselines: dict[str, pd.DataFrame],
+    task: Task,
+    config: Config,
+    within_folds: bool = False,
+    unit: Unit = "slide",
 ) -> dict[str, Any]:
-    """`scored` has a label in every row, and each baseline has a row of probabilities for each of its rows.
+    """`scored` has a label in every row, and may have `gleason` and `repeat`. Each baseline has the same slides.
 
     Folds that differ in their mix of grades give their models different offsets, on which a pooled AUC scores even a
     constant far from 0.5. For such folds, `within_folds` makes the AUC compare only slides of one fold.
     """
-    has_patients = bool(scored["patient_id"].notna().any())
-    groups, folds = linked_groups(scored["patient_id"]), pd.factorize(scored["fold"])[0]
-    ours = _scored(scored, task, folds if within_folds else None)
+    slides, rows = each_repeat(scored)[0], rows_by(unit, scored, task)
+    has_patients, ours = bool(slides["patient_id"].notna().any()), Estimate.of(rows, task, config, within_folds)
 
-    def with_intervals(model: Scored, groups: np.ndarray) -> tuple[dict, dict]:
-        resampled = resampled_metrics(model, groups, config.cv.bootstrap, config.seed)
-        return point_metrics(model) | {"ci": {name: interval(each) for name, each in resampled.items()}}, resampled
-
-    def by(column: str) -> dict[Any, dict[str, Any]]:
+    def by(column: str, table: pd.DataFrame) -> dict[Any, dict[str, Any]]:
+        counts = slides[column].value_counts()
         return {
-            key: {"n_slides": len(part)} | point_metrics(_scored(part, task)) for key, part in scored.groupby(column)
+            key: {"n_slides": int(counts[key])}
+            | mean_metrics([point_metrics(scored_rows(each, task)) for each in each_repeat(part)])
+            for key, part in table.groupby(column)
         }
 
-    headline, our_resamples = with_intervals(ours, groups)
     metrics: dict[str, Any] = {
         "task": task.name,
         "classes": list(task.classes),
+        "unit": unit,
         "grouping": "patient" if has_patients else "slide",
-        "n_slides": len(scored),
-        "n_patients": int(groups.max() + 1) if has_patients else None,
-        **headline,
+        "n_slides": len(slides),
+        "n_patients": int(linked_groups(slides["patient_id"]).max() + 1) if has_patients else None,
+        **ours.with_intervals(),
         "auc_within_folds": within_folds,
         "by_patient": None,
-        "by_site": by("site"),
-        "folds": [{"fold": int(fold)} | values for fold, values in by("fold").items()],
+        "by_grade": _by_grade(rows, task, config),
+        "by_site": by("site", rows),
+        "folds": [{"fold": int(fold)} | values for fold, values in by("fold", each_repeat(rows)[0]).items()],
         "baselines": {},
     }
+    if len(ours.repeats) > 1:
+        metrics["repeats"] = ours.repeats
     if has_patients:
-        patients = by_patient(scored, task)
-        strata = pd.Series(ours.strata, scored["slide_id"])[patients["worst_slide"]].to_numpy()
-        metrics["by_patient"] = with_intervals(_scored(patients, task, strata), np.arange(len(patients)))[0]
-    for name, probabilities in baselines.items():
-        theirs = Scored.of(ours.labels, probabilities, strata=ours.strata)
-        if name == "majority":  # it is constant in each fold, and so ranks nothing
-            theirs = Scored(ours.labels, probabilities, probabilities.argmax(axis=1), folds)
-        entry, resamples = with_intervals(theirs, groups)
-        if headline["auc"] is not None and entry["auc"] is not None:
-            lead = lead_interval(our_resamples["auc"], resamples["auc"])
-            entry["auc_lead"] = {"value": headline["auc"] - entry["auc"], "ci": lead}
-        metrics["baselines"][name] = entry
+        patients = (
+            ours if unit == "patient" else Estimate.of(rows_by("patient", scored, task), task, config, within_folds)
+        )
+        metrics["by_patient"] = patients.with_intervals()
+    for name, table in baselines.items():
+        theirs = Estimate.of(rows_by(unit, table, task), task, config, within_folds, is_constant=name == "majority")
+        leads = {f"{key}_lead": ours.lead(theirs, key) for key in ("auc", "kappa") if key in metrics}
+        metrics["baselines"][name] = theirs.with_intervals() | {key: lead for key, lead in leads.items() if lead}
     return metrics
 
 
-def _scored(table: pd.DataFrame, task: Task, strata: np.ndarray | None = None) -> Scored:
-    labels = pd.Categorical(table["label"], task.classes).codes.astype(int)
-    return Scored.of(labels, table[task.probability_columns].to_numpy(), predicted_labels(table, task), strata)
+def _by_grade(rows: pd.DataFrame, task: Task, config: Config) -> dict[str, dict[str, Any]]:
+    """For each grade, or each class of a column: how often the class was right, and what was said."""
+    has_grades = "gleason" in rows and not task.column
+    parts = {str(key): part for key, part in rows.groupby("gleason" if has_grades else "label")}
+    found = {}
+    for name in sorted(parts, key=(lambda text: parse_gleason(text).rank) if has_grades else task.classes.index):
+        part, estimate = parts[name], Estimate.of(parts[name], task, config).with_intervals()
+        said = each_repeat(part)[0]["predicted_gleason" if "predicted_gleason" in part else "predicted"]
+        found[name] = {"n": len(said), "agreement": estimate["accuracy"], "ci": estimate["ci"]["accuracy"]}
+        if has_grades and "predicted_isup" in part and (group := parse_gleason(name).group) is not None:
+            found[name]["same_group"] = float((part["predicted_isup"] == group).mean())
+        found[name]["called"] = said.value_counts().to_dict()
+    return found

@@ -2,10 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 MEAN, LOW_TENTH, HIGH_TENTH, DEVIATION, MAXIMUM = range(5)
+GAP_PATCHES = 1000
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,19 @@ class Bag:
     slide_fingerprint: str | None = None
     tuned_its_encoder: bool = False
 
+    @classmethod
+    def joined(cls, bags: list["Bag"], max_patches: int | None = None) -> "Bag":
+        """Several slides as one, laid side by side too far apart to touch. Coordinates count in patches."""
+        if len(bags) == 1:
+            return bags[0]
+        features, places, left = np.concatenate([bag.features for bag in bags]), [], 0.0
+        for bag in bags:
+            if bag.xy is not None:
+                places.append((bag.xy - bag.xy.min(axis=0)) / bag.side + [left, 0])
+                left = places[-1][:, 0].max() + GAP_PATCHES
+        kept = np.linspace(0, len(features) - 1, min(len(features), max_patches or len(features))).round().astype(int)
+        return cls(features[kept], np.concatenate(places)[kept] if len(places) == len(bags) else None, 1.0)
+
     def __len__(self) -> int:
         return len(self.features)
 
@@ -33,6 +48,7 @@ class Bag:
         corners = np.unique(self.xy, axis=0)
         return float(np.median(KDTree(corners).query(corners, 2)[0][:, 1])) if len(corners) > 1 else 256.0
 
+    @cached_property
     def pooled(self) -> np.ndarray:
         """A row for each of the five statistics above, over the patches."""
         ordered = np.sort(np.ascontiguousarray(self.features.T))

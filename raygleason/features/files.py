@@ -12,7 +12,7 @@ from raygleason.messages.console import some
 from raygleason.messages.errors import InputError, SlideError
 from raygleason.slides.selection import slide_rng
 from raygleason.storage.listing import find_files, require_distinct_ids
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.location import Location, Paths, described
 
 FOREIGN_READERS = {
     ".h5": foreign.read_hdf5,
@@ -84,12 +84,12 @@ def _checked_xy(xy: np.ndarray, patches: int) -> np.ndarray:
     return xy
 
 
-def find_features(source: PathLike) -> list[FeatureFile]:
+def find_features(source: Paths) -> list[FeatureFile]:
     found = {file: info for file, info in find_files(source).items() if file.suffix in FOREIGN_READERS}
     companions = _companions(found.keys())
     files = [FeatureFile.of(file.stem, file, info) for file, info in found.items() if file not in companions]
     if not files:
-        raise InputError(f"{Location.of(source)} is no run folder, and has no .h5, .pt or .npy files. Check the path.")
+        raise InputError(f"{described(source)} is no run folder, and has no .h5, .pt or .npy files. Check the path.")
     extractions = sorted({file.location.parent for file in files if file.location.parent.name.startswith("features_")})
     if len(extractions) > 1 and len({file.slide_id for file in files}) < len(files):
         raise InputError(f"There are several sets of features: {some(map(str, extractions))}. Give one of the folders.")

@@ -1,12 +1,15 @@
 """Everything that shaped a set of embeddings."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, model_validator
 
 from raygleason.config.formats import with_format_1_defaults
 from raygleason.config.schema import Colour, Config, Selection, Settings, Tiling
 from raygleason.encoders.identity import EncoderId
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Recipe(Settings):
@@ -40,6 +43,11 @@ class FinetunePatients(Settings):
     patients: list[str] = []
     slides: list[str] = []
     fingerprints: list[str] = []
+
+    def among(self, slides: "pd.DataFrame") -> "pd.Series":
+        """Which of these slides are theirs, by id, by patient or, if the table has it, by content."""
+        found = slides["slide_id"].isin(self.slides) | slides["patient_id"].isin(self.patients)
+        return found | slides["fingerprint"].isin(self.fingerprints) if "fingerprint" in slides else found
 
 
 class Provenance(Settings):

@@ -83,7 +83,7 @@ def _summarise(sampling: Sampling, file: FeatureFile) -> FeatureSummary | Unread
         encoder=bag.encoder,
         fingerprints=list(filter(None, (bag.slide_fingerprint, fingerprint))),
         tuned_its_encoder=bag.tuned_its_encoder,
-        pooled=bag.pooled(),
+        pooled=bag.pooled,
         sample=bag.features[sampled[: max(1, sampling.values_each // width)]],
     )
 

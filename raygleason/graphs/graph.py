@@ -43,15 +43,18 @@ class Graph:
 
 
 def build_graph(bag: Bag, projection: Projection, settings: GraphSettings) -> Graph:
-    nodes = projection.nodes(bag.features)
+    return graph_of_nodes(projection.nodes(bag.features), bag.xy, projection, settings)
+
+
+def graph_of_nodes(nodes: np.ndarray, xy: np.ndarray | None, projection: Projection, settings: GraphSettings) -> Graph:
     match settings.edges:
         case "threshold":
             joined = threshold_edges(projection.metric_space(nodes), settings.threshold)
         case "knn":
             joined = nearest_edges(projection.metric_space(nodes), settings.neighbours)
         case "spatial":
-            assert bag.xy is not None, "features without coordinates are refused before training"
-            joined = nearest_edges(bag.xy, settings.neighbours)
+            assert xy is not None, "features without coordinates are refused before training"
+            joined = nearest_edges(xy, settings.neighbours)
         case _:
             return Graph.without_edges(nodes)
     return Graph.from_matrix(nodes, joined)

@@ -21,13 +21,13 @@ def named_columns(named: LabelColumns) -> dict[str, str]:
     return named.model_dump(include=set(NAMES), exclude_none=True)
 
 
-def header_fit(row: list[str], named: LabelColumns) -> int:
+def header_fit(row: list[str], named: LabelColumns, endpoint: str | None = None) -> int:
     roles = {role for cell in row for role in meanings(cell)}
     roles |= {role for role, name in named_columns(named).items() if places_of(name, row)}
-    return bool(roles & ID_ROLES) + bool(roles & {*GRADE_ROLES, "mpp"})
+    return bool(roles & ID_ROLES) + bool(roles & {*GRADE_ROLES, "mpp"} or (endpoint and places_of(endpoint, row)))
 
 
-def find_columns(table: Table, settings: LabelColumns) -> dict[str, int]:
+def find_columns(table: Table, settings: LabelColumns, endpoint: str | None = None) -> dict[str, int]:
     """The place of each role's column."""
     named = named_columns(settings)
     places = {role: _choose(table, role, at) for role, name in named.items() if (at := places_of(name, table.header))}
@@ -58,6 +58,10 @@ def find_columns(table: Table, settings: LabelColumns) -> dict[str, int]:
     whole = places.keys() & {"gleason", "isup"} or places.keys() >= {"primary", "secondary"}
     if not whole or (best_grade > PLAIN and any(others)):
         places = {role: at for role, at in places.items() if role not in {*GRADE_ROLES, "diagnosis"}}
+    if endpoint and (at := places_of(endpoint, table.header)):
+        if len(at) > 1:
+            raise InputError(f"{len(at)} columns are called {endpoint!r}. Rename all but the one to be learned.")
+        places["endpoint"] = at[0]
     return dict(sorted(places.items(), key=lambda item: item[1]))
 
 

@@ -26,7 +26,9 @@ HeaderFit = Callable[[list[str]], int]
 """How many kinds of column a row names, of the two that a label table needs: ids, and what is said of them."""
 
 
-def read_table(content: bytes, sheet: str | None, fit: HeaderFit) -> Table:
+def read_table(content: bytes | Grid, sheet: str | None, fit: HeaderFit) -> Table:
+    if not isinstance(content, bytes):
+        return _table(content, fit)
     if content.startswith(b"PK\x03\x04"):
         return _table(_labelled_sheet(read_workbook(content, sheet), fit), fit)
     if content.startswith(b"PAR1"):

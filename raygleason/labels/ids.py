@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from raygleason.cohort.barcodes import is_normal, parse_barcode
 from raygleason.labels.cells import as_text
@@ -51,7 +50,7 @@ def match(by_id: dict[str, Label], slide_ids: Sequence[str]) -> tuple[dict[str, 
             continue
         label = merge(slide, [by_id[key] for key in keys])
         if barcode and barcode.normal and not all(is_normal(without_folder(key)) for key in keys):
-            label = replace(label, grade=None)  # The patient's grade is that of his tumour.
+            label = label.blank()  # The patient's grade is that of his tumour.
         else:
             matched.update(keys)
         by_slide[slide] = label

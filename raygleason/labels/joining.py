@@ -44,22 +44,23 @@ def join(sources: list[Source]) -> dict[str, Label]:
     rows: dict[Id, list[Label]] = defaultdict(list)
     wholes: dict[Id, list[Id]] = defaultdict(list)
     keys, graded_apart = {}, set()
+    has_endpoint = any("endpoint" in source.table.places for source in sources)
     for source in sources:
-        clear = rows_without_tumour(source.table)
+        clear = {} if has_endpoint else rows_without_tumour(source.table)
         for key, label in source.by_id.items():
             own, *larger = source.ids(key, label)
             rows[own].append(label)
             wholes[own] += larger
             keys[own] = f"patient {key}" if own[0] == "patient" else key
-            if source.table.places.keys() & GRADE_ROLES or label.row in clear:
+            if source.table.places.keys() & {*GRADE_ROLES, "endpoint"} or label.row in clear:
                 graded_apart.add(own)
 
     joined, inherited = {}, {whole for larger in wholes.values() for whole in larger}
     for own in [own for own in rows if own not in inherited]:
         key, above = keys[own], [label for whole in wholes[own] for label in rows.get(whole, [])]
         # A core that is left blank among graded cores, or has no tumour, does not have its patient's grade.
-        if is_normal(without_folder(key)) or (own in graded_apart and not any(label.grade for label in rows[own])):
-            above = [replace(label, grade=None) for label in above]
+        if is_normal(without_folder(key)) or (own in graded_apart and not any(label.truth for label in rows[own])):
+            above = [label.blank() for label in above]
         joined[key] = replace(merge(key, rows[own] + above), row=rows[own][0].row, table=rows[own][0].table)
     return joined
 

@@ -11,7 +11,7 @@ _REMEDIES = {
     "patient": "If these are numbers within a patient, name the column of file names with --set labels.slide=NAME",
     "grade": "If they are of different slides, use --set labels.slide=NAME; if one is the case's, labels.gleason=NAME",
     "site": "If it is no hospital, use --set labels.site=none; if each numbers its own men, labels.ids_per_site=true",
-    **dict.fromkeys(("mpp", "fold", "split"), "If they are of different slides, use --set labels.slide=NAME"),
+    **dict.fromkeys(("mpp", "fold", "split", "value"), "If they are of different slides, use --set labels.slide=NAME"),
 }
 
 
@@ -27,6 +27,16 @@ class Label:
     split: Split | None = None
     table: str = field(default="", compare=False)
     """The file's name, where there are several."""
+    value: str | None = None
+    """In the column that the task names."""
+
+    @property
+    def truth(self) -> Grade | str | None:
+        """What is to be learned. A table is read for one or the other."""
+        return self.grade or self.value
+
+    def blank(self) -> "Label":
+        return replace(self, grade=None, value=None)
 
     @property
     def place(self) -> str:
@@ -37,7 +47,7 @@ def merge(key: str, labels: list[Label]) -> Label:
     """Rows about one slide or patient may repeat and complete each other, but not differ."""
     if len(labels) == 1:
         return labels[0]
-    merged = next((label for label in labels if label.grade), labels[0])
+    merged = next((label for label in labels if label.truth), labels[0])
     for name, remedy in _REMEDIES.items():
         source, *others = [label for label in labels if getattr(label, name) is not None] or [merged]
         for label in others:

@@ -1,5 +1,6 @@
 """Read label tables and match their rows to slides."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from functools import partial
 from raygleason.cohort.barcodes import is_normal
 from raygleason.cohort.grade import count_grades
 from raygleason.config.schema import LabelColumns
+from raygleason.labels.cells import Grid
 from raygleason.labels.columns import NO_COLUMN, find_columns, header_fit, named_columns
 from raygleason.labels.formats import read_table
 from raygleason.labels.ids import loosely, match, near_misses, without_folder
@@ -21,8 +23,6 @@ from raygleason.labels.table import listed, places_of
 from raygleason.labels.unused import review_unused
 from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
-
-MAX_TABLE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -40,19 +40,29 @@ class Labels:
 
 
 def read_labels(
-    files: Sequence[tuple[str, bytes]], named: LabelColumns, slide_ids: Sequence[str], *, sevens_must_split: bool
+    files: Sequence[tuple[str, bytes | Grid]],
+    named: LabelColumns,
+    slide_ids: Sequence[str],
+    *,
+    sevens_must_split: bool,
+    endpoint: str | None = None,
 ) -> Labels:
-    """`files` has the name and the content of each table."""
+    """`files` has the name and the content of each table. An `endpoint` column is read in place of the grades."""
+    if endpoint:
+        named = named.model_copy(update=dict.fromkeys(GRADE_ROLES, NO_COLUMN))
     tables, sources, notes = [], [], []
     for name, content in files:
         with _about(name):
-            table = read_table(content, named.sheet, partial(header_fit, named=named))
-            tables.append(replace(table, places=find_columns(table, named)))
+            table = read_table(content, named.sheet, partial(header_fit, named=named, endpoint=endpoint))
+            tables.append(replace(table, places=find_columns(table, named, endpoint)))
     names = " and ".join(name for name, _ in files)
     header = [name for table in tables for name in table.header]
     for role, name in named_columns(named).items():
         if name != NO_COLUMN and not places_of(name, header):
             raise InputError(f"{names}: no column is called {name!r}. Set labels.{role} to one of: {listed(header)}.")
+    if endpoint and not places_of(endpoint, header):
+        nearest = listed(difflib.get_close_matches(endpoint, header, 5, 0))
+        raise InputError(f"{names}: no column is called {endpoint!r}. Give --task column: a name such as {nearest}.")
     with _about(names):
         doubts = review_unused(tables, named)
     for (name, _), table in zip(files, tables, strict=True):
@@ -63,7 +73,7 @@ def read_labels(
 
     with _about(names):
         by_id = join(sources)
-        graded = {key: label for key, label in by_id.items() if label.grade}
+        graded = {key: label for key, label in by_id.items() if label.truth}
         notes += doubts + _review_patients(list(by_id.values()))
         if sevens_must_split and (bare := [label.place for label in graded.values() if label.grade == BARE_SEVEN]):
             raise InputError(
@@ -74,13 +84,13 @@ def read_labels(
         by_slide, matched = match(by_id, slide_ids)
 
     without_slide = [key for key in graded if key not in matched]
-    ungraded = [label.place for key, label in by_id.items() if not label.grade and not is_normal(without_folder(key))]
-    if ungraded and any(table.places.keys() & GRADE_ROLES for table in tables):
-        notes.append(f"No grade: {name_rows(ungraded)}.")
+    ungraded = [label.place for key, label in by_id.items() if not label.truth and not is_normal(without_folder(key))]
+    if ungraded and (endpoint or any(table.places.keys() & GRADE_ROLES for table in tables)):
+        notes.append(f"No {'value' if endpoint else 'grade'}: {name_rows(ungraded)}.")
     notes += near_misses([slide for slide in slide_ids if slide not in by_slide], without_slide)
 
     has_patients = any(label.patient for label in by_id.values())
-    grades = [(label.patient or key, label.grade) for key, label in graded.items() if label.grade]
+    grades = [(label.patient or key, label.truth) for key, label in graded.items() if label.truth]
     return Labels(by_slide, without_slide, count_grades(set(grades)), count_grades(grades), has_patients, notes)
 
 
@@ -97,7 +107,7 @@ def _review_patients(labels: list[Label]) -> list[str]:
     spellings: dict[str, list[str]] = {}
     for patient in sorted({label.patient for label in labels if label.patient}):
         spellings.setdefault(loosely(patient), []).append(patient)
-    if spellings and (blank := [label.place for label in labels if label.grade and not label.patient]):
+    if spellings and (blank := [label.place for label in labels if label.truth and not label.patient]):
         raise InputError(
             f"no patient is given in {name_rows(blank)}, so one man's slides could fall in different folds. "
             "Write the patient in every row; cells that were merged keep only the first when saved as CSV."

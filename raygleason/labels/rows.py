@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from raygleason.cohort.barcodes import parse_barcode
 from raygleason.config.schema import BELIEVABLE_MPP, LabelColumns
+from raygleason.labels.endpoint import read_values
 from raygleason.labels.grades import Remarks, read_grades
 from raygleason.labels.ids import without_extension, without_folder
 from raygleason.labels.label import Label, merge, name_rows
@@ -24,25 +25,26 @@ def read_rows(table: Table, named: LabelColumns, table_name: str) -> tuple[dict[
     grades, sites = read_grades(table, named, remarks), table.cells("site")
     slides, patients = table.read("slide", _parse_id), table.read("patient", _parse_id)
     mpps, folds = table.read("mpp", _parse_mpp), table.read("fold", _parse_fold)
-    splits = table.read("split", parse_split)
+    splits, values = table.read("split", parse_split), read_values(table, named.codes)
     validation = [row for row, cell in table.cells("split").items() if "val" in cell.casefold()]
     remarks["Validation rows count as training rows"] = validation
 
     by_id: dict[str, list[Label]] = defaultdict(list)
     ids = slides if "slide" in table.places else patients
     remarks["A grade without a slide id, left out"] = sorted(grades.keys() - ids.keys())
+    remarks["A value without a slide id, left out"] = sorted(values.keys() - ids.keys())
     for row, key in ids.items():
-        grade, patient, site = grades.get(row), patients.get(row), sites.get(row)
+        grade, value, patient, site = grades.get(row), values.get(row), patients.get(row), sites.get(row)
         if barcode := parse_barcode(without_folder(key)) or parse_barcode(patient or ""):
             patient, site = barcode.patient, barcode.site
             if barcode.normal and grade != BENIGN:
-                grade = None  # Clinical tables repeat the tumour's grade on the patient's normal sample.
+                grade = value = None  # Clinical tables repeat the tumour's grade on the patient's normal sample.
         elif named.ids_per_site and patient:
             if not site:
                 raise InputError(f"row {row} has no site, which labels.ids_per_site needs. Add it.")
             patient = f"{site}/{patient}"
             key = slides.get(row, patient)
-        label = Label(grade, patient, site, mpps.get(row), row, folds.get(row), splits.get(row), table_name)
+        label = Label(grade, patient, site, mpps.get(row), row, folds.get(row), splits.get(row), table_name, value)
         by_id[without_extension(key)].append(label)
 
     notes = ["Columns used: " + ", ".join(f"{role} = {table.name(role)!r}" for role in table.places) + "."]

@@ -27,7 +27,7 @@ def review_unused(tables: list[Table], named: LabelColumns) -> list[str]:
         for like in (looks_like_grades, _looks_like_sites, _looks_like_splits)
     )
     notes = []
-    if not roles & GRADE_ROLES:
+    if not roles & {*GRADE_ROLES, "endpoint"}:
         if grades and named.gleason is None:
             raise InputError(
                 f"it is not clear that the slides' own grades are in {grades}. Say which with {_NAME_THE_GRADE}; "

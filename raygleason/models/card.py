@@ -5,8 +5,18 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from raygleason.cohort.tasks import column_of
 from raygleason.config.formats import with_format_1_defaults
-from raygleason.config.schema import GraphSettings, ModelSettings, PatternSettings, Settings, TaskName
+from raygleason.config.schema import (
+    GraphSettings,
+    ModelSettings,
+    PatternSettings,
+    PooledSettings,
+    Settings,
+    TaskName,
+    Threshold,
+    Unit,
+)
 from raygleason.features.recipe import Recipe
 from raygleason.labels.notation import parse_gleason
 from raygleason.messages.errors import InputError
@@ -41,6 +51,10 @@ class ModelCard(Settings):
     """The grade groups that a pattern model has ground to predict."""
     # Format 1 has none of the rest.
     version: str | None = None
+    pooled: PooledSettings = PooledSettings()
+    unit: Unit = "slide"
+    threshold: Threshold = Threshold()
+    threshold_value: float | None = None
     checksums: dict[str, str] = {}
     slides_per_grade: dict[str, int] = {}
     slides_per_site: dict[str, int] = {}
@@ -71,7 +85,7 @@ class ModelCard(Settings):
     @property
     def unseen_grades(self) -> list[str]:
         """The grade groups of which it was trained on no slide, as far as it recorded that."""
-        seen = {parse_gleason(text).group for text in self.slides_per_grade}
+        seen = {parse_gleason(text).group for text in self.slides_per_grade if not column_of(self.task)}
         return [name for group, name in enumerate(GROUP_NAMES) if seen and group not in seen]
 
 

@@ -1,40 +1,49 @@
 """What a fold's model is fitted on, and what fitting gives. It holds training slides alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from raygleason.cohort.folds import NEVER_TESTED, stratified_folds
-from raygleason.features.summary import FeatureSummary
+from raygleason.cohort.tasks import Task, task_named
+from raygleason.features.bag import Bag
+from raygleason.graphs.projection import Projection
 from raygleason.models.calibration import Calibration
-
-Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`groups` number the patients. `labels` is -1 for a slide outside the task's classes.
+    """A row for each slide or, where labels are the patients', for all the slides of one patient.
 
     `finetuned` marks the patients whom the extractor was trained on. Their features give their labels away, so they
     are never held out to calibrate or to stop early.
     """
 
-    summaries: Sequence[FeatureSummary]
+    task: Task
+    projection: Projection
+    bags: Sequence[Bag]
+    """After the projection."""
+    pooled: np.ndarray
+    """Of the features as they came."""
+    slide_means: Sequence[np.ndarray]
+    """The mean node of each of the row's slides."""
     groups: np.ndarray
+    """They number the patients."""
     labels: np.ndarray
+    """-1 outside the task's classes."""
     grades: np.ndarray
     finetuned: np.ndarray
 
-    def __getitem__(self, keep: np.ndarray) -> "TrainingSet":
-        arrays = self.groups, self.labels, self.grades, self.finetuned
-        return TrainingSet(list(compress(self.summaries, keep)), *(array[keep] for array in arrays))
-
     @property
     def ranks(self) -> np.ndarray:
-        return np.array([grade.rank for grade in self.grades], float)
+        """A column's task knows no grades, so there the labels stand in, as for the severities."""
+        return np.array(self.labels if self.task.column else [grade.rank for grade in self.grades], float)
+
+    @property
+    def severities(self) -> np.ndarray:
+        return self.ranks if self.task.column else np.array([grade.severity for grade in self.grades])
 
     @property
     def nearest_labels(self) -> np.ndarray:
@@ -48,25 +57,20 @@ class TrainingSet:
         """Each slide's place on an ordinal scale from 0: of the grade groups, or of the task's classes."""
         return self.ranks - self.ranks.min() if all_grades else self.labels.astype(float)
 
-    def pooled(self, statistics: list[int]) -> np.ndarray:
-        return np.stack([summary.pooled[statistics] for summary in self.summaries])
+    def one_against_rest(self) -> list["TrainingSet"]:
+        task = task_named(self.task.name, ("rest", "one"))
+        return [replace(self, task=task, labels=1 * (self.labels == one)) for one in range(len(self.task.classes))]
 
-    def sampled_patches(self) -> np.ndarray:
-        return np.concatenate([summary.sample for summary in self.summaries])
-
-    def inner_folds(self, count: int, seed: list[int]) -> np.ndarray:
+    def held_out(self, count: int, seed: list[int]) -> np.ndarray:
+        """Rows by inner folds, and true where the fold's member does not train on the row."""
         folds, free = np.full(len(self.groups), NEVER_TESTED), ~self.finetuned
         folds[free] = stratified_folds(self.groups[free], self.ranks[free], count, seed)
-        return folds
+        return folds[:, None] == np.arange(folds.max() + 1)
 
-    def inner_splits(self, count: int, seed: list[int]) -> list[Split]:
-        folds = self.inner_folds(count, seed)
-        return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
-
-    def calibration(self, scores: np.ndarray, classes: int) -> Calibration:
+    def calibration(self, scores: np.ndarray) -> Calibration:
         """`scores` is NaN for a slide that no inner split held out."""
         usable = (self.labels >= 0) & np.isfinite(scores)
-        return Calibration.fit(scores[usable], self.labels[usable], classes)
+        return Calibration.fit(scores[usable], self.labels[usable], len(self.task.classes))
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Fit:
     """`losses` has each epoch's training and validation loss, and `epochs` the one that each member kept."""
 
     model: Any
+    members: list[Any]
+    """Each as a model of its own, in the order of the inner folds that they held out."""
     losses: np.ndarray
     epochs: list[int]
     monitored_classes: np.ndarray | None = None

@@ -1,18 +1,18 @@
 """Settings that embeddings or a model bring with them, and that a later command may not change."""
 
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.tasks import TASKS, column_of
 from raygleason.config.loading import load_config, parse_overrides, resolve_config
 from raygleason.config.options import Options, Overrides
-from raygleason.config.schema import ClusterSettings, Config, Finetune
+from raygleason.config.schema import ClusterSettings, Config, Finetune, Threshold
 from raygleason.messages.console import say
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard
 from raygleason.pipeline.inputs import source_run
 from raygleason.runs.folder import RunFolder
-from raygleason.storage.location import PathLike
+from raygleason.storage.location import Paths
 
 
-def training_config(features: PathLike, out: RunFolder, options: Options) -> Config:
+def training_config(features: Paths, out: RunFolder, options: Options) -> Config:
     """With no config named, a run's embeddings are trained on under the config that made them."""
     run, overrides = source_run(features), options.get("overrides")
     require_no_other_embeddings(out, run)
@@ -30,12 +30,17 @@ def training_config(features: PathLike, out: RunFolder, options: Options) -> Con
 
 
 def prediction_config(card: ModelCard, options: Options) -> Config:
-    settings, task = resolve_config(options), options.get("task") or card.task
-    task = parse_overrides(options.get("overrides")).get("task", task) if card.groups else task
-    if task != card.task:
+    task = options.get("task") or parse_overrides(options.get("overrides")).get("task", card.task)
+    # Another cohort's table may have another name for the model's column.
+    if task != card.task and not (column_of(task) and column_of(card.task)):
         _require_answerable(card, task)
-    fixed: dict[str, object] = {"task": task, "finetune": Finetune()}
-    fixed |= {"graph": card.graph, "patterns": card.patterns, "model": card.model}
+    settings = resolve_config({**options, "task": task})
+    fixed: dict[str, object] = {
+        "finetune": Finetune(),
+        "threshold": card.threshold if task == card.task or column_of(task) else Threshold(),
+    }
+    fixed |= {"graph": card.graph, "patterns": card.patterns, "pooled": card.pooled, "model": card.model}
+    fixed["labels"] = settings.labels.model_copy(update={"classes": card.classes if column_of(task) else None})
     fixed["cv"] = settings.cv.model_copy(update={"paper_protocol": False})
     if card.recipe:
         # The weights may lie elsewhere on this machine; their hash is checked.
@@ -47,7 +52,7 @@ def prediction_config(card: ModelCard, options: Options) -> Config:
 
 def _require_answerable(card: ModelCard, task: str) -> None:
     """A pattern model answers any task, so long as it knows grades on both sides of it."""
-    if card.groups is None:
+    if card.groups is None or task not in TASKS:
         raise InputError(f"The model was trained for the task {card.task}, not {task}. Leave out --task.")
     if len({TASKS[task].class_of_group.get(group) for group in card.groups} - {None}) < 2:
         known = ", ".join(str(group or "benign") for group in card.groups)

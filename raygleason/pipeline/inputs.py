@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from pyarrow.fs import FileInfo
 
@@ -21,18 +21,20 @@ from raygleason.features.summary import (
     summarise_files,
     write_summaries,
 )
+from raygleason.labels.sources import Tables, load_tables
 from raygleason.messages.console import say
 from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.manifest import BENIGN, NO_LABEL, Manifest, SlideRecord
+from raygleason.runs.manifest import BENIGN, NO_LABEL, NO_VALUE, Manifest, SlideRecord, labels_for
 from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds
-from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide
+from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide, slides_among
 from raygleason.slides.probe import Probe, probe
 from raygleason.slides.readers.opening import fingerprint
+from raygleason.slides.tile_names import find_tiles, look_like_tiles
 from raygleason.slides.watchdog import CRASHED
-from raygleason.storage.layout import SlidePictures, is_run_info
+from raygleason.storage.layout import SlidePictures, read_run_info
 from raygleason.storage.listing import find_files
-from raygleason.storage.location import Location, PathLike, Paths
+from raygleason.storage.location import Location, Paths, described, locations
 
 # Fewer bytes of features than this are read here sooner than Ray's workers would start.
 MAX_BYTES_WITHOUT_RAY = 200e6
@@ -69,7 +71,7 @@ class Features:
             files[record.slide_id] = FeatureFile.of(record.slide_id, file, listing.get(file, FileInfo(file.path)))
         return cls(manifest, files, run)
 
-    @property
+    @cached_property
     def provenance(self) -> Provenance | None:
         return self.run.provenance() if self.run else None
 
@@ -125,13 +127,38 @@ def require_trainable(manifest: Manifest, config: Config) -> None:
     plan_folds(manifest.usable, finetuned or FinetunePatients(), config)
 
 
-def inspect_slides(source: PathLike, labels: Paths | None, config: Config) -> Slides:
-    files = {file.slide_id: file for file in find_slides(source)}
-    if not files:
+def discover_slides(source: Paths, labels: Tables | None, config: Config) -> list[SlideFile]:
+    """Where file names can be read in two ways, the label table decides."""
+    listing = find_files(source := locations(source))
+
+    def matches(slide_ids: list[str]) -> int:
+        return len(labels_for(slide_ids, tables, config).by_slide) if (tables := load_tables(labels)) else 0
+
+    if config.slides.tiles:
+        readings = find_tiles(listing, config.slides.tile_names)
+        return max(readings, key=lambda slides: matches([slide.slide_id for slide in slides]))
+    if config.slides.tiles is None and look_like_tiles(listing) and not matches([file.stem for file in listing]):
         raise InputError(
-            f"{Location.of(source)} has no slide files, such as .svs, .tiff, .ndpi or .mrxs. Check the path."
+            f"{described(source)} seems to hold tiles that were cut from slides. Use --set slides.tiles=true, with "
+            "their µm per pixel as --mpp. If each is a slide of its own, use --set slides.tiles=false."
         )
+    if not (slides := slides_among(listing)):
+        raise InputError(
+            f"{described(source)} has no slide files, such as .svs, .tiff, .ndpi or .mrxs. Check the path."
+        )
+    return slides
+
+
+def inspect_slides(source: Paths, labels: Tables | None, config: Config) -> Slides:
+    files = {file.slide_id: file for file in discover_slides(source, labels, config)}
     manifest = Manifest.of(files)
+    if config.slides.tiles:
+        first, count = next(iter(files.values())), sum(len(file.parts) for file in files.values())
+        place = "at ({:g}, {:g})".format(*first.tiles[0]) if first.tiles else "with no coordinates"
+        manifest.note(
+            f"{count:,} tiles of {len(files):,} slides. {first.location.name} is taken to be of {first.slide_id}, "
+            f"{place}. If that is wrong, describe the names in slides.tile_names."
+        )
     manifest.identify(labels, config)
     records = manifest.usable
     probes = isolated_map(partial(probe, config=config), [(files[each.slide_id], each.table_mpp) for each in records])
@@ -145,27 +172,30 @@ def inspect_slides(source: PathLike, labels: Paths | None, config: Config) -> Sl
     return Slides(manifest, files)
 
 
-def source_run(source: PathLike) -> RunFolder | None:
+def source_run(source: Paths) -> RunFolder | None:
     """The run folder that holds the embeddings of this run, or whose embeddings folder this is."""
-    location = Location.of(source)
+    if len(places := locations(source)) != 1:
+        return None
+    [location] = places
     folder = RunFolder(location.parent if location == RunFolder(location.parent).all_embeddings else location)
-    if not location.is_folder() or not (folder.provenance_file.exists() or is_run_info(folder.info_file)):
+    if not location.is_folder() or not (folder.provenance_file.exists() or read_run_info(folder.info_file)):
         return None
     folder = folder.embeddings_run()
     return folder if folder.provenance() else None
 
 
-def inspect_features(source: PathLike, labels: Paths | None, config: Config) -> Features:
+def inspect_features(source: Paths, labels: Tables | None, config: Config) -> Features:
     if run := source_run(source):
         manifest = Manifest.of_embedded(RunFolder.existing(run.root.uri).read_table("slides"))
         features = Features.of_run(run, manifest)
-        _compare_with_slides(find_slides(source), features)
+        _compare_with_slides([] if config.slides.tiles else find_slides(source), features)
     else:
         files = {file.slide_id: file for file in find_features(source)}
         features = Features(Manifest.of(files), files)
     features.manifest.identify(labels, config)
     for record in features.manifest.records.values():
-        if record.grade and record.reason in (NO_LABEL, BENIGN) and (record.grade.group or config.trains_on_benign):
+        is_useless = record.grade and record.grade.group == 0 and not config.trains_on_benign
+        if record.truth and record.reason in (NO_LABEL, NO_VALUE, BENIGN) and not is_useless:
             record.reason = "It was not embedded, since the first run had no use for it. Run embed, then train again."
     return features
 
@@ -181,7 +211,7 @@ def _compare_with_slides(slides: list[SlideFile], features: Features) -> None:
             record.exclude("failed", "It was replaced after it was embedded. Run embed, then this again.")
 
 
-def holds_features(source: PathLike) -> bool:
+def holds_features(source: Paths) -> bool:
     """Slides come first. Other tools save thumbnails beside their features, so those take a true slide format."""
     files = find_files(source)
     if source_run(source):

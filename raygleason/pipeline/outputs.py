@@ -7,6 +7,7 @@ import pandas as pd
 
 from raygleason.cohort.tasks import Task
 from raygleason.evaluation.patients import by_patient
+from raygleason.evaluation.tables import grade_table, summary_table
 from raygleason.pipeline.inputs import Features
 from raygleason.runs.folder import RunFolder
 from raygleason.storage.layout import SlidePictures
@@ -35,8 +36,12 @@ def save_grades(
     if predictions["patient_id"].notna().any():
         folder.write_table("patients", by_patient(predictions, task), csv=True)
     folder.write_table("evidence", evidence)
-    folder.update(notes=features.manifest.notes, embedded=bool(features.run), embeddings_in=elsewhere)
+    folder.update(
+        notes=features.manifest.notes, embedded=bool(features.run), embeddings_in=elsewhere, classes=task.classes
+    )
     if metrics:
+        folder.write_table("summary", summary_table(metrics), csv=True)
+        folder.write_table("agreement", grade_table(metrics).astype(str), csv=True)
         folder.metrics_file.write_json(metrics)
 
 

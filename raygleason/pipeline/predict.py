@@ -1,5 +1,6 @@
 """The predict step: new slides' features and a saved model in; grades, flags and pictures out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,17 +11,18 @@ import pandas as pd
 
 from raygleason.cluster.session import Session
 from raygleason.cohort.folds import linked_groups
-from raygleason.cohort.tasks import TASKS, Task
+from raygleason.cohort.tasks import Task, task_named
 from raygleason.config.schema import Config
-from raygleason.evaluation.summary import compute_metrics, outside_task, with_grades
+from raygleason.evaluation.predictions import SHIFTED, SMALL, UNLIKE, countable, outside_task, with_grades
+from raygleason.evaluation.summary import compute_metrics
 from raygleason.features.bag import Bag
 from raygleason.features.files import FeatureFile
 from raygleason.features.summary import FeatureSummary
-from raygleason.messages.console import progress, say
+from raygleason.messages.console import progress, say, some
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard, checksum, damaged
 from raygleason.models.distribution import MAX_BATCH_SHIFT, batch_shift
-from raygleason.models.prediction import SlidePrediction
+from raygleason.models.prediction import SlidePrediction, predict_case
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.pipeline.overlap import UNKNOWN, seen_in_training
@@ -33,7 +35,6 @@ from raygleason.storage.location import Location, digest
 
 # Fewer slides than this are graded here sooner than Ray's workers would start.
 MAX_SLIDES_WITHOUT_RAY = 200
-SHIFTED = "batch unlike the training slides"
 
 
 @dataclass(frozen=True)
@@ -51,25 +52,23 @@ def grade_slides(
     folds: dict[Location, bytes],
     task: Task,
     folder: RunFolder,
-    slides: Sequence[tuple[FeatureFile, SlidePictures | None]],
+    cases: Sequence[list[tuple[FeatureFile, SlidePictures | None]]],
 ) -> Iterator[GradedSlide]:
     """Each slide's mean over the fold models. This runs on a worker or, for a few slides, on the driver."""
-    from raygleason.models.kinds import KINDS  # a driver that has workers has no use for torch
+    from raygleason.models.kinds import model_class  # a driver that has workers has no use for torch
 
-    kind = KINDS[card.model.kind]
-    models = [_load(kind, file, content, card, task) for file, content in folds.items()]
-    for file, pictures in slides:
-        bag, _ = file.read(card.max_patches, card.seed)
-        prediction = kind.predict(models, bag, task)
-        evidence = explain(file.slide_id, bag, prediction, pictures, folder.explanations(file.slide_id))
-        if prediction.offset is None:
-            is_outlier = card.distribution.is_outlier(bag.features.mean(axis=0))
-        else:
-            is_outlier = bool(np.square(prediction.offset).sum() > prediction.outlier_limit)
-        flags = ["unlike the training slides"] * is_outlier + ["very little tissue"] * card.distribution.is_small(
-            len(bag)
-        )
-        yield GradedSlide(file.slide_id, replace(prediction, patches={}), flags, evidence)
+    models = [_load(model_class(card.model.kind), file, content, card, task) for file, content in folds.items()]
+    for slides in cases:
+        bags = [file.read(card.max_patches, card.seed)[0] for file, _ in slides]
+        found = predict_case(models, bags, Bag.joined(bags, card.max_patches) if card.unit == "patient" else None, task)
+        for (file, pictures), bag, prediction in zip(slides, bags, found, strict=True):
+            evidence = explain(file.slide_id, bag, prediction, pictures, folder.explanations(file.slide_id))
+            if prediction.offset is None:
+                is_outlier = card.distribution.is_outlier(bag.features.mean(axis=0))
+            else:
+                is_outlier = bool(np.square(prediction.offset).sum() > prediction.outlier_limit)
+            flags = [UNLIKE] * is_outlier + [SMALL] * card.distribution.is_small(len(bag))
+            yield GradedSlide(file.slide_id, replace(prediction, patches={}), flags, evidence)
 
 
 def _load(kind: Any, file: Location, content: bytes, card: ModelCard, task: Task) -> Any:
@@ -90,34 +89,37 @@ def _load(kind: Any, file: Location, content: bytes, card: ModelCard, task: Task
 def predict_grades(
     features: Features, card: ModelCard, model: ModelFiles, folder: RunFolder, config: Config, session: Session
 ) -> None:
-    manifest, task = features.manifest, TASKS[config.task]
+    manifest, task = features.manifest, task_named(config.task, card.classes)
     manifest.require_usable()
     summaries = features.summarise(card.max_patches, card.seed, session)
     _require_compatible(features, summaries, card)
     if unseen := card.unseen_grades:
         manifest.note(f"The model was trained on no slide of these grades: {', '.join(unseen)}.")
-    if task.caveat and card.model.kind == "graph":
+    if task.caveat and card.model.kind != "patterns":
         say(" ".join(task.caveat))
     records, folds = manifest.usable, {file: file.read() for file in map(model.fold, range(card.folds))}
-    inputs = [(r.slide_id, summaries[r.slide_id].content, r.patient_id, r.site, r.grade) for r in records]
-    key = digest(card, list(map(checksum, folds.values())), inputs)
+    inputs = [(r.slide_id, summaries[r.slide_id].content, r.patient_id, r.site, r.truth) for r in records]
+    key = digest(card, list(map(checksum, folds.values())), inputs, manifest.unit)
     if folder.info().get("experiment") != key:
         folder.archive_results()
     folder.set_config(config)
 
     folder.all_explanations().remove()
     grade, pictures, graded = partial(grade_slides, card, folds, task, folder), features.pictures(), {}
-    slides = [(features.files[record.slide_id], pictures.get(record.slide_id)) for record in records]
-    uses_ray = len(slides) > MAX_SLIDES_WITHOUT_RAY
+    cases = defaultdict(list)
+    for record in records:
+        case = record.patient_id if card.unit == "patient" and record.patient_id else (record.slide_id,)
+        cases[case].append((features.files[record.slide_id], pictures.get(record.slide_id)))
+    uses_ray = len(records) > MAX_SLIDES_WITHOUT_RAY
     if uses_ray:
-        session.require_visible(folder.info_file, slides[0][0].location)
-    with folder.timed("grade"), progress("Grading slides", len(slides)) as show:
-        for each in session.map(grade, slides) if uses_ray else grade(slides):
+        session.require_visible(folder.info_file, features.files[records[0].slide_id].location)
+    with folder.timed("grade"), progress("Grading slides", len(records)) as show:
+        for each in session.map(grade, list(cases.values())) if uses_ray else grade(list(cases.values())):
             graded[each.slide_id] = each
             show(len(graded))
     _save_results([graded[record.slide_id] for record in records], features, card, model, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
-    folder.update(edges=card.graph.edges, groups=card.groups)
+    folder.update(edges=card.graph.edges, groups=card.groups, unit=card.unit)
     write_report(folder)
 
 
@@ -129,15 +131,20 @@ def _save_results(
     folder: RunFolder,
     config: Config,
 ) -> None:
-    manifest, records, task = features.manifest, features.manifest.usable, TASKS[config.task]
-    labels = [task.label(record.grade) if record.grade else -1 for record in records]
+    manifest, records, task = features.manifest, features.manifest.usable, task_named(config.task, card.classes)
+    labels = [task.label(record.truth) for record in records]
+    if unknown := sorted({record.value for record in records if record.value} - set(task.classes)):
+        manifest.note(
+            f"Not scored, since the model's classes are {', '.join(task.classes)}: {some(unknown)}. "
+            "Say what they mean with --set labels.codes."
+        )
     table = pd.DataFrame(
         [(each.slide_id, each.patient_id, each.site) for each in records], columns=["slide_id", "patient_id", "site"]
     )
     table["fold"] = pd.array([None] * len(table), "Int64")
     table["label"] = [task.classes[label] if label >= 0 else None for label in labels]
     found = [each.prediction for each in results]
-    predictions = with_grades(table, np.stack([each.probabilities for each in found]), task, [f.columns for f in found])
+    predictions = with_grades(table, found, task, card.threshold_value if config.threshold.target else None)
     outside, shifted = outside_task(predictions, task), _in_shifted_batch(predictions, found, manifest)
     if outside.any():
         predictions["predicted"] = predictions["predicted"].where(outside == "", predictions["predicted_gleason"])
@@ -148,10 +155,12 @@ def _save_results(
     predictions["seen_in_training"], patients_checked = seen_in_training(manifest, card, model)
 
     metrics = None
-    if any(record.grade for record in records):
-        scored = predictions[predictions["label"].notna() & ~predictions["seen_in_training"]]
-        if len(scored):
-            metrics = compute_metrics(scored, {}, task, config)
+    if any(record.truth for record in records):
+        if len(scored := countable(predictions)):
+            scored = scored.assign(gleason=scored["slide_id"].map(manifest.gleason()))
+            metrics = compute_metrics(scored, {}, task, config, unit=manifest.unit)
+            if target := config.threshold.target:
+                metrics["threshold"] = {"metric": target[0], "level": target[1], "value": card.threshold_value}
             metrics["left_out"] = list(predictions["slide_id"][predictions["seen_in_training"]])
             metrics["patients_checked"] = patients_checked
             if not patients_checked:

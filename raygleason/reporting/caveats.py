@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from raygleason.config.encoder_recipes import recipe_named
+from raygleason.evaluation.predictions import OUTSIDE, SHIFTED, SMALL, UNLIKE
 from raygleason.reporting.contents import RunContents
 
 
@@ -35,7 +36,7 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
             yield f"Seen in training: {seen:,} of {total:,}.", "No metric counts these slides."
         if run.metrics.get("patients_checked") is False:
             yield "Overlap with the training patients is unknown.", "Another slide of one of them would count as new."
-        if flagged := run.predictions["flags"].str.contains("(?:^|; )(?:unlike|very little)").sum():
+        if flagged := run.predictions["flags"].str.contains(f"(?:^|; )(?:{UNLIKE}|{SMALL})").sum():
             yield (
                 f"Flagged: {flagged:,} of {total:,}.",
                 "A slide unlike the training slides, or with very little tissue, gets a less reliable grade.",
@@ -43,14 +44,14 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
 
 
 def _of_patterns(run: RunContents, predictions: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    if shifted := predictions["flags"].str.contains("batch unlike").sum():
+    if shifted := predictions["flags"].str.contains(SHIFTED).sum():
         yield (
             f"{shifted:,} slides are, as a batch, unlike the training slides.",
             "Another laboratory's stain or scanner can move every grade in one direction.",
         )
     if predictions["p_cancer"].isna().all():
         yield "This model never saw a benign slide.", "It takes all tissue for tumour, and cannot rule cancer out."
-    if outside := predictions["flags"].str.startswith("graded").sum():
+    if outside := predictions["flags"].str.startswith(OUTSIDE).sum():
         yield (
             f"Graded as not {run.task.scope}: {outside:,} of {len(predictions):,}.",
             f"Their probabilities, and any metric, are of {' against '.join(run.task.classes)} all the same.",

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from raygleason.cohort.tasks import TASKS, Task
-from raygleason.config.schema import Config
+from raygleason.cohort.tasks import Task, task_named
+from raygleason.config.schema import Config, Unit
+from raygleason.evaluation.predictions import countable
 from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
 from raygleason.storage.location import Location
@@ -50,7 +51,7 @@ class RunContents:
 
     @property
     def task(self) -> Task:
-        return TASKS[self.config.task]
+        return task_named(self.config.task, self.info.get("classes"))
 
     @property
     def is_prediction(self) -> bool:
@@ -62,7 +63,9 @@ class RunContents:
 
     @property
     def scored(self) -> pd.DataFrame:
-        """The predictions that the metrics count."""
         assert self.predictions is not None
-        labelled = self.predictions[self.predictions["label"].notna()]
-        return labelled[~labelled["seen_in_training"]] if "seen_in_training" in labelled else labelled
+        return countable(self.predictions)
+
+    @property
+    def unit(self) -> Unit:
+        return self.metrics.get("unit", "slide")

@@ -1,4 +1,4 @@
-"""The report's figures. No user's text enters them, so none can be taken for a formula."""
+"""The report's figures."""
 
 import io
 from dataclasses import dataclass
@@ -13,12 +13,13 @@ from sklearn.metrics import roc_curve
 
 from raygleason.cohort.tasks import Task
 from raygleason.evaluation.metrics import Scored, point_metrics
-from raygleason.evaluation.summary import predicted_labels
+from raygleason.evaluation.predictions import predicted_labels, true_labels
 
 BLUE, ORANGE, GREY = "#1f5a96", "#d55e00", "#9aa3ad"
 CLASS_COLOURS = ("#222222", "#56b4e9", "#009e73", "#e69f00", BLUE, "#cc79a7")
 FORMATS = {"svg": {"Date": None, "Creator": None}, "png": {"Software": None}}
 SLIDES_PER_BIN, FEWEST_BINS, MOST_BINS = 15, 4, 10
+MOST_LETTERS = 40
 Z_95 = 1.96
 STYLE = {
     "font.size": 10,
@@ -28,6 +29,7 @@ STYLE = {
     "axes.edgecolor": "#59626c",
     "legend.frameon": False,
     "legend.fontsize": 8,
+    "text.parse_math": False,  # a column's classes are the user's text
     "svg.fonttype": "none",  # text stays text, which is small and can be edited for a paper
     "svg.hashsalt": "raygleason",  # without one, ids differ from run to run
 }
@@ -44,14 +46,14 @@ class SavedFigure:
 
 
 def draw_figures(
-    scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task, within_folds: bool = False
+    scored: pd.DataFrame, curves: pd.DataFrame | None, task: Task, unit: str, within_folds: bool = False
 ) -> list[SavedFigure]:
-    labels, called = scored["label"].map(task.classes.index).to_numpy(int), predicted_labels(scored, task)
+    labels, called = true_labels(scored, task), predicted_labels(scored, task)
     probabilities = scored[task.probability_columns].to_numpy()
     with matplotlib.style.context(["default", STYLE]):
         # One curve would pool scores that cannot be compared.
         figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 and not within_folds else []
-        figures += [_confusion(labels, called, task), _calibration(labels, probabilities, task)]
+        figures += [_confusion(labels, called, task, unit), _calibration(labels, probabilities, task, unit)]
         return figures if curves is None else [*figures, _learning(curves)]
 
 
@@ -72,13 +74,15 @@ def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigu
         # The table's own arithmetic, so that the two never round apart.
         auc = point_metrics(Scored.of((labels == index).astype(int), probabilities[:, [index, index]]))["auc"]
         name = f"{task.classes[index]}: AUC {auc:.3f}"
-        axes.plot(false, true, color=BLUE if binary else CLASS_COLOURS[index], linewidth=1.6, label=name)
+        axes.plot(
+            false, true, color=BLUE if binary else CLASS_COLOURS[index % len(CLASS_COLOURS)], linewidth=1.6, label=name
+        )
     axes.legend(loc="lower right")
-    caption = f"With {task.classes[1]} as the positive class." if binary else "Each grade group against the rest."
+    caption = f"With {task.classes[1]} as the positive class." if binary else "Each class against the rest."
     return _saved(axes, "roc", "ROC curve", caption)
 
 
-def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> SavedFigure:
+def _confusion(labels: np.ndarray, called: np.ndarray, task: Task, unit: str) -> SavedFigure:
     axes, size = _axes("Predicted", "Label"), len(task.classes)
     counts = np.bincount(labels * size + called, minlength=size**2).reshape(size, size)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -87,22 +91,29 @@ def _confusion(labels: np.ndarray, called: np.ndarray, task: Task) -> SavedFigur
         colour = "white" if shares[row, column] > 0.6 else "black" if count else GREY
         points = 13 if size == 2 else 9
         axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, size=points)
-    axes.set_xticks(np.arange(size) + 0.5, task.classes)
-    axes.set_yticks(np.arange(size) + 0.5, task.classes)
+    names = [name if len(name) <= (most := MOST_LETTERS // size) else name[: most - 1] + "…" for name in task.classes]
+    axes.set_xticks(np.arange(size) + 0.5, names)
+    axes.set_yticks(np.arange(size) + 0.5, names, rotation=90 * (max(map(len, names)) > 3), va="center")
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    return _saved(axes, "confusion", "Confusion matrix", "Counts of slides, shaded by their share of the row.")
+    return _saved(axes, "confusion", "Confusion matrix", f"Counts of {unit}s, shaded by their share of the row.")
 
 
-def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigure:
+def _calibration(labels: np.ndarray, probabilities: np.ndarray, task: Task, unit: str) -> SavedFigure:
     middle = len(task.classes) // 2
-    event = task.classes[1] if middle == 1 else f"group {task.classes[middle]} or above"
+    if task.is_ordered:
+        event = task.classes[1] if middle == 1 else f"group {task.classes[middle]} or above"
+        bins = reliability(labels >= middle, probabilities[:, middle:].sum(axis=1))
+    else:
+        event, bins = (
+            "the predicted class",
+            reliability(labels == probabilities.argmax(axis=1), probabilities.max(axis=1)),
+        )
     axes = _unit_axes(f"Probability of {event}", "Observed share")
-    bins = reliability(labels >= middle, probabilities[:, middle:].sum(axis=1))
     axes.vlines(bins["stated"], bins["low"], bins["high"], color=BLUE, alpha=0.35, linewidth=2)
     axes.plot(bins["stated"], bins["share"], "o-", color=BLUE, linewidth=1.2, markersize=4)
-    caption = "Slides binned by probability, with 95% intervals. The diagonal is ideal."
+    caption = f"{unit.capitalize()}s binned by probability, with 95% intervals. The diagonal is ideal."
     return _saved(axes, "calibration", "Calibration", caption)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from raygleason.config.schema import Config, GraphSettings, ModelSettings
+from raygleason.evaluation.tables import repeats_sentence, threshold_sentence
 from raygleason.reporting.contents import RunContents
 
 
@@ -11,7 +12,7 @@ def methods(run: RunContents) -> list[str]:
     paragraphs = [_features(run)]
     if run.predictions is not None:
         paragraphs += [_model(run), _evaluation(run)]
-    return [text for sentences in paragraphs if (text := " ".join(sentences))]
+    return [text for sentences in paragraphs if (text := " ".join(filter(None, sentences)))]
 
 
 def counted(count: int, noun: str) -> str:
@@ -63,6 +64,12 @@ def _patches(config: Config) -> Iterator[str]:
 
 def _model(run: RunContents) -> Iterator[str]:
     graph, model = run.config.with_edges(run.info.get("edges") == "spatial").graph, run.config.model
+    if run.info.get("unit", run.unit) == "patient":
+        yield "Labels were the patients', so training took all of a patient's slides as one bag of patches."
+    if model.kind == "pooled":
+        yield f"A {run.config.pooled.estimator} regression scored each feature's mean, deviation and maximum."
+        yield from _ensemble(run)
+        return
     steps = ["standardised"] * graph.standardise
     if 0 < graph.components < run.info.get("width", graph.components + 1):
         steps.append(f"reduced to {counted(graph.components, 'principal component')}")
@@ -71,13 +78,12 @@ def _model(run: RunContents) -> Iterator[str]:
     if model.kind == "patterns":
         yield from _patterns(run, has_neighbours=graph.edges == "spatial")
         return
-    yield f"Each slide became a graph of its patches, {_edges(graph)}."
-    yield from _network(model)
-    if run.is_prediction:
-        folds = run.info.get("model_folds")
-        yield f"Probabilities are the mean over the saved model's {f'{folds} ' if folds else ''}calibrated fold models."
+    if model.kind == "attention":
+        yield "A gated attention network (Ilse et al. 2018) weighted the patches and scored their mean."
     else:
-        yield from _training(run)
+        yield f"Each slide became a graph of its patches, {_edges(graph)}."
+        yield from _network(model)
+    yield from _ensemble(run)
 
 
 def _patterns(run: RunContents, has_neighbours: bool) -> Iterator[str]:
@@ -119,17 +125,28 @@ def _network(model: ModelSettings) -> Iterator[str]:
         yield f"A ridge regression on the slide's pooled features gave {model.skip_weight * 100:g}% of the final score."
 
 
-def _training(run: RunContents) -> Iterator[str]:
-    train = run.config.train
-    networks = "one network" if train.members == 1 else f"an ensemble of {train.members} networks"
-    kept = "the last epoch" if train.stopping == "last" else "the epoch of lowest loss on an inner split"
-    yield (
-        f"Each fold trained {networks} for {counted(train.epochs, 'epoch')} (AdamW, learning rate "
-        f"{train.learning_rate:g}, batches of {train.batch_size}), and kept {kept}."
-    )
-    taught = "slides of every grade" if train.all_grades else "slides of the task's classes alone"
-    yield f"Training used {taught}."
-    scaling = "Platt scaling" if len(run.task.classes) == 2 else "a proportional-odds model"
+def _ensemble(run: RunContents) -> Iterator[str]:
+    train, task = run.config.train, run.task
+    if run.is_prediction:
+        folds = run.info.get("model_folds")
+        yield f"Probabilities are the mean over the saved model's {f'{folds} ' if folds else ''}calibrated fold models."
+        return
+    if run.config.model.kind == "graph":
+        networks = "one network" if train.members == 1 else f"an ensemble of {train.members} networks"
+        kept = "the last epoch" if train.stopping == "last" else "the epoch of lowest loss on an inner split"
+        yield (
+            f"Each fold trained {networks} for {counted(train.epochs, 'epoch')} (AdamW, learning rate "
+            f"{train.learning_rate:g}, batches of {train.batch_size}), and kept {kept}."
+        )
+    else:
+        yield f"Each fold's model is the mean of {counted(train.members, 'member')}, each without one inner fold."
+    if task.column:
+        yield f"Training used the column {task.column} alone, and no grade."
+    else:
+        taught = "slides of every grade" if train.all_grades else "slides of the task's classes alone"
+        yield f"Training used {taught}."
+    scaling = "Platt scaling" if task.is_binary else "a proportional-odds model"
+    scaling = scaling if task.is_ordered else "Platt scaling of each class against the rest"
     yield f"Scores were calibrated by {scaling}, on training slides held out in inner splits."
 
 
@@ -137,29 +154,45 @@ def _evaluation(run: RunContents) -> Iterator[str]:
     if not (metrics := run.metrics):
         return
     unit = "patient" if metrics["n_patients"] else "slide"
+    yield run.task.definition
     if metrics.get("fold_source") == "split":
-        yield "Metrics are of the label table's test rows, graded by one model that was fitted on its train rows."
+        cv, tested = run.config.cv, "the label table's test rows"
+        if cv.test_share:
+            tested = f"{cv.test_share * 100:g}% of each class's {unit}s, drawn with seed {run.config.folds_seed}"
+        elif cv.test_sites:
+            tested = f"the slides of {', '.join(cv.test_sites)}"
+        yield f"Metrics are of {tested}, graded by one model that was fitted on the others."
     elif metrics.get("fold_source") == "fold":
         yield f"Metrics are of the out-of-fold predictions over the label table's own {len(metrics['folds'])} folds."
     elif run.is_cross_validation:
         split = "by site" if metrics["grouping"] == "site" else f"by {unit} and stratified by class"
         yield (
             f"Metrics pool the out-of-fold predictions of a {len(metrics['folds'])}-fold cross-validation, "
-            f"split {split} (seed {run.config.seed})."
+            f"split {split} (seed {run.config.folds_seed})."
         )
     else:
         yield "Metrics count the labelled slides, less any recognised from training and their patients' other slides."
+    if run.unit == "patient":
+        yield "Each patient counts once."
+    if "repeats" in metrics:
+        yield f"{repeats_sentence(metrics)} Figures and slides' grades are of the first."
+    yield threshold_sentence(metrics)
     kind = "Bayesian bootstrap" if "auc_within_folds" in metrics else "bootstrap"  # format 1 has no such key
     yield f"The 95% intervals are percentiles of {run.config.cv.bootstrap:,} {kind} resamples of {unit}s."
     if kind != "bootstrap":
         yield f"Each bound allows for one more {unit}, graded wrongly or rightly."
     if metrics["baselines"]:
-        yield "The baselines share the folds, and each AUC lead is paired over the same resamples."
-    if len(run.task.classes) > 2:
+        yield "The baselines share the folds, and each lead is paired over the same resamples."
+    if not run.task.is_ordered:
+        yield "The predicted class is the likeliest. Kappa is unweighted."
+        yield "AUC is the mean of each class's against the rest."
+    elif not run.task.is_binary:
         given = ", given cancer, unless benign is likelier than cancer" * (run.config.model.kind == "patterns")
         yield f"The predicted group is the median of the probabilities{given}. Kappa has quadratic weights."
         yield "AUC is the mean of each group's against the rest."
     yield "F1 is the mean over the classes that the labels have."
     if metrics["by_patient"]:
         pooled = "those of his worst slide" if "edges" in run.info else "the mean of his slides'"  # as in format 1
+        if run.task.patient_columns[0] in run.scored:
+            pooled = "those of all his slides as one bag"
         yield f"A patient's probabilities are {pooled}, and his label is the highest of his slides'."

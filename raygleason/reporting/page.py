@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
+from raygleason.evaluation.tables import (
+    METRICS,
+    grade_table,
+    headline_metric,
+    models_of,
+    repeats_sentence,
+    threshold_sentence,
+)
 from raygleason.reporting import pictures
 from raygleason.reporting.caveats import caveats
 from raygleason.reporting.contents import RunContents
@@ -17,20 +25,6 @@ from raygleason.reporting.tables import grade_counts, remarks, slide_table
 
 if TYPE_CHECKING:
     from raygleason.reporting.figures import SavedFigure
-
-METRICS = {
-    "kappa": "Kappa",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "f1": "F1",
-    "brier": "Brier score",
-}
-BASELINES = {
-    "majority": "Majority class",
-    "logistic": "Logistic regression",
-    "ridge": "Ridge regression",
-    "attention_mil": "Attention MIL",
-}
 
 
 def render_page(run: RunContents, figures: Sequence["SavedFigure"]) -> str:
@@ -43,7 +37,10 @@ def render_page(run: RunContents, figures: Sequence["SavedFigure"]) -> str:
         question=run.task.title,
         sides=run.task.sides,
         metric_names={key: name for key, name in METRICS.items() if key in run.metrics},
-        baseline_names=BASELINES,
+        headline=headline_metric(run.metrics),
+        models=models_of(run.metrics) if run.metrics else {},
+        agreement=grade_table(run.metrics),
+        conditions=f"{threshold_sentence(run.metrics)} {repeats_sentence(run.metrics)}",
         breakdowns={
             "fold": {fold["fold"]: fold for fold in run.metrics.get("folds", ())},
             "site": run.metrics.get("by_site"),

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from raygleason.cohort.scores import PATTERNS
 from raygleason.reporting.contents import RunContents
 from raygleason.storage.layout import SlidePictures
 
@@ -16,7 +17,7 @@ HEADINGS = {
     "predicted": "Predicted",
     "predicted_gleason": "Model's score",
 }
-SHARES = {"tumour_share": "Tumour", **{f"pattern_{pattern}_share": f"Pattern {pattern}" for pattern in (3, 4, 5)}}
+SHARES = {"tumour_share": "Tumour", **{f"pattern_{pattern}_share": f"Pattern {pattern}" for pattern in PATTERNS}}
 COUNTS = {"fold": "Fold", "selected_patches": "Patches"}
 SCORE_OF_NAME = {"benign": 0, "GG1": 6, "GG2": 7, "GG3": 7, "7": 7, "GG4": 8, "GG5": 9}
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,8 +17,8 @@ from raygleason.messages.console import say, some
 from raygleason.messages.errors import InputError, RaygleasonError
 from raygleason.runs.archive import copy_files, editable_files, move_files, next_archive
 from raygleason.runs.lock import lock_folder
-from raygleason.storage.layout import RESULT_TABLES, SUBFOLDERS, ModelFiles, RunLayout, is_run_info
-from raygleason.storage.location import Location, PathLike, Paths, locations
+from raygleason.storage.layout import RESULT_TABLES, SUBFOLDERS, ModelFiles, RunLayout, read_run_info
+from raygleason.storage.location import Location, PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,13 +45,13 @@ class RunFolder(RunLayout):
         return self.info_file.exists()
 
     @contextlib.contextmanager
-    def open_for_writing(self, kind: str, labels: Paths | None = None) -> Iterator["RunFolder"]:
+    def open_for_writing(self, kind: str, labels: Sequence[Location] = ()) -> Iterator["RunFolder"]:
         """`kind` is "training" or "prediction", and one never overwrites the other. Nor are `labels` overwritten."""
         if self.root.exists() and not self.root.is_folder():
             raise InputError(f"{self.root} is a file. Give --out a folder.")
         require_outside_models(self.root)
         written = (*self.results, self.config_file, self.table("slides"))
-        if inputs := [file for file in locations(labels) if file.resolved() in [each.resolved() for each in written]]:
+        if inputs := [file for file in labels if file.resolved() in [each.resolved() for each in written]]:
             raise InputError(f"{inputs[0]} is an input, and would be overwritten. Copy it out of {self.root} first.")
         if not self.exists():
             if taken := [each for each in (*written, *(self.root / name for name in SUBFOLDERS)) if each.exists()]:
@@ -85,11 +85,10 @@ class RunFolder(RunLayout):
     def info(self) -> dict[str, Any]:
         if not self.exists():
             return {}
-        if not is_run_info(self.info_file):
+        if not (info := read_run_info(self.info_file)):
             raise InputError(
                 f"{self.info_file} is damaged, or another tool's. Copy the run folder again, or choose another folder."
             )
-        info = self.info_file.read_json()
         if info["format"] > FORMAT:
             raise InputError(f"{self.root} was written by a later raygleason, in format {info['format']}. Upgrade.")
         return info
@@ -162,23 +161,27 @@ class RunFolder(RunLayout):
             shown += [file for file in pictures if file.parent in folders and file.suffix == ".jpg"]
         copy_files([file for file in shown if file.suffix == ".jpg" or file.exists()], self, archive)
         move_files(present, self, archive)
-        stale = ("experiment", "encoder", "width")
+        stale = ("experiment", "encoder", "width", "classes")
         self.info_file.write_json({key: value for key, value in self.info().items() if key not in stale})
 
     def has_table(self, name: str) -> bool:
         return self.table(name).exists()
 
     def read_table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd  # a slide's decoder never reads tables, and starts faster without it
-
         if not self.has_table(name):
             raise InputError(f"{self.root} has no {self.table(name).name}. Run its command again to finish it.")
-        return pd.read_parquet(io.BytesIO(self.table(name).read()))
+        return read_parquet(self.table(name))
 
     def write_table(self, name: str, table: "pd.DataFrame", csv: bool = False) -> None:
         self.table(name).write(table.to_parquet(index=False))
         if csv:
             self.table(name, "csv").write(_csv(table))
+
+
+def read_parquet(file: Location) -> "pd.DataFrame":
+    import pandas as pd  # a slide's decoder never reads tables, and starts faster without it
+
+    return pd.read_parquet(io.BytesIO(file.read()))
 
 
 def require_outside_models(out: Location) -> None:

@@ -1,25 +1,29 @@
 """Every slide that a command found, and what became of it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pandas as pd
 
-from raygleason.cohort.barcodes import parse_barcode
+from raygleason.cohort.barcodes import is_normal, parse_barcode
 from raygleason.cohort.grade import Grade, count_grades
-from raygleason.cohort.tasks import TASKS
-from raygleason.config.schema import Config
+from raygleason.cohort.tasks import Task, column_of, task_named
+from raygleason.config.schema import Config, Unit
+from raygleason.labels.cells import Grid
+from raygleason.labels.endpoint import in_order, value_key
 from raygleason.labels.notation import Split
-from raygleason.labels.reading import MAX_TABLE_BYTES, Labels, read_labels
+from raygleason.labels.reading import Labels, read_labels
+from raygleason.labels.sources import Tables, load_tables
 from raygleason.messages.console import say, some
 from raygleason.messages.errors import InputError
-from raygleason.storage.location import Location, Paths, locations
 
 COLUMN_TYPES = dict.fromkeys(("tissue_patches", "selected_patches", "damaged_tiles"), "int64") | {"mpp": "float64"}
 NO_LABEL = "It has no grade in the label table."
 BENIGN = "It is benign, and this task grades cancers."
+NO_VALUE = "It has no value in the task's column."
+NORMAL = "It is normal tissue, so the tumour's grade is not its own."
 
 
 @dataclass
@@ -40,11 +44,17 @@ class SlideRecord:
     name: str | None = None
     worker: str | None = None
     grade: Grade | None = field(default=None, metadata={"saved": False})
+    value: str | None = field(default=None, metadata={"saved": False})
     table_mpp: float | None = field(default=None, metadata={"saved": False})
     fold: str | None = field(default=None, metadata={"saved": False})
     split: Split | None = field(default=None, metadata={"saved": False})
     row: int | None = field(default=None, metadata={"saved": False})
     fingerprints: tuple[str, ...] = field(default=(), metadata={"saved": False})
+
+    @property
+    def truth(self) -> Grade | str | None:
+        """Its grade or, where the task is a column, its value there."""
+        return self.grade or self.value
 
     def exclude(self, status: str, reason: str) -> None:
         self.status, self.reason = status, reason[0].upper() + reason[1:]
@@ -61,6 +71,8 @@ class Manifest:
     records: dict[str, SlideRecord]
     notes: list[str] = field(default_factory=list)
     labels: Labels | None = None
+    unit: Unit = "slide"
+    """Whose the labels are, and so what is trained on and scored."""
 
     @classmethod
     def of(cls, slide_ids: Iterable[str]) -> "Manifest":
@@ -87,10 +99,11 @@ class Manifest:
             self.notes.append(message)
             say(message)
 
-    def identify(self, labels: Paths | None, config: Config) -> None:
+    def identify(self, labels: Tables | None, config: Config) -> None:
         """Give each slide its patient, site and grade, from the tables and from a TCGA barcode."""
-        if files := locations(labels):
-            self.labels = _read_labels(files, list(self.records), config)
+        spelling = {value_key(each): each for each in config.labels.classes or ()}
+        if tables := load_tables(labels):
+            self.labels = labels_for(list(self.records), tables, config)
             for message in self.labels.notes:
                 self.note(message)
             if self.records and (orphans := self.labels.without_slide):
@@ -100,32 +113,69 @@ class Manifest:
                 record.grade, record.table_mpp = label.grade, label.mpp
                 record.patient_id, record.site = label.patient, label.site
                 record.fold, record.split, record.row = label.fold, label.split, label.row
+                record.value = label.value and spelling.get(value_key(label.value), label.value)
             if barcode := parse_barcode(record.slide_id):
                 record.patient_id, record.site = record.patient_id or barcode.patient, record.site or barcode.site
                 if barcode.frozen and not config.slides.frozen_sections and record.status == "ok":
                     record.exclude("skipped", "It is a frozen section. To use it, --set slides.frozen_sections=true.")
+        self._find_unit(config)
+
+    def _find_unit(self, config: Config) -> None:
+        """A label that never differs between a patient's slides is his, and some of those slides may not show it."""
+        patients: dict[str, list[SlideRecord]] = defaultdict(list)
+        for record in self.usable:
+            if record.patient_id and record.truth:
+                patients[record.patient_id].append(record)
+        several = [slides for slides in patients.values() if len(slides) > 1]
+        differing = [slides for slides in several if len({each.truth for each in slides}) > 1]
+        if not several or config.labels.level == "slide" or (differing and config.labels.level == "auto"):
+            return
+        if differing and column_of(config.task):
+            names = some(each.slide_id for each in differing[0])
+            raise InputError(
+                f"One patient's slides differ in their value: {names}. Correct it, or leave out labels.level."
+            )
+        for slides in differing:
+            highest = max((each.grade for each in slides if each.grade), key=lambda grade: (grade.rank, grade.severity))
+            for record in slides:
+                record.grade = highest
+        self.unit = "patient"
+        self.note(
+            f"Each label is taken as the patient's, so his slides are learned from and scored together "
+            f"({len(several):,} have several). If each slide has its own, --set labels.level=slide."
+        )
 
     def skip_ungraded(self, config: Config) -> None:
         """Exclude the slides that the task cannot learn from."""
-        if ungraded := [record for record in self.usable if not record.grade]:
+        if ungraded := [record for record in self.usable if not record.truth]:
             self.note(f"Slides without a label ({len(ungraded):,}): {some(record.slide_id for record in ungraded)}.")
         for record in self.usable:
-            barcode = parse_barcode(record.slide_id)
-            if not record.grade:
-                normal = barcode and barcode.normal
-                record.exclude(
-                    "skipped", "It is normal tissue, so the tumour's grade is not its own." if normal else NO_LABEL
-                )
-            elif record.grade.group == 0 and not config.trains_on_benign:
+            if not record.truth:
+                unlabelled = NO_VALUE if column_of(config.task) else NO_LABEL
+                record.exclude("skipped", NORMAL if is_normal(record.slide_id) else unlabelled)
+            elif record.grade and record.grade.group == 0 and not config.trains_on_benign:
                 record.exclude("skipped", BENIGN)
-        if (source := fold_source(self.usable)) != "raygleason":
+            elif config.labels.classes and record.value not in config.labels.classes:
+                record.exclude("skipped", f"Its value, {record.value}, is not among labels.classes.")
+        if config.cv.test_sites or config.cv.test_share:
+            self._split_by_site(config.cv.test_sites)
+        elif (source := fold_source(self.usable, config)) != "raygleason":
             unused = "cv.folds and cv.group_by" if not any(r.fold and r.split for r in self.usable) else "its folds"
             self.note(
                 f"The table's own {source} column is used, not {unused}. To ignore it, --set labels.{source}=none."
             )
+            for record in self.usable:
+                if source == "split" and not record.split:
+                    record.exclude("skipped", "Its row is marked neither train nor test.")
+
+    def _split_by_site(self, test_sites: list[str]) -> None:
+        """This replaces the table's own folds and split."""
+        sites = {record.site for record in self.usable if record.site}
+        if unknown := [site for site in test_sites if site not in sites]:
+            known = f"The sites are {some(sorted(sites))}." if sites else "Give the table a site column."
+            raise InputError(f"cv.test_sites names {some(unknown)}, which no labelled slide is from. {known}")
         for record in self.usable:
-            if source == "split" and not record.split:
-                record.exclude("skipped", "Its row is marked neither train nor test.")
+            record.fold, record.split = None, "test" if record.site in test_sites else "train"
 
     def require_usable(self) -> None:
         if not self.usable:
@@ -141,8 +191,11 @@ class Manifest:
 
     def count_grades(self, by_patient: bool) -> dict[str, int]:
         return count_grades(
-            {((by_patient and each.patient_id) or each.slide_id, each.grade) for each in self.usable if each.grade}
+            {((by_patient and each.patient_id) or each.slide_id, each.truth) for each in self.usable if each.truth}
         )
+
+    def gleason(self) -> dict[str, str]:
+        return {each.slide_id: str(each.grade) for each in self.records.values() if each.grade}
 
     def table(self) -> pd.DataFrame:
         rows = [
@@ -153,21 +206,18 @@ class Manifest:
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns, "string") | COLUMN_TYPES)
 
 
-def fold_source(records: list[SlideRecord]) -> str:
-    """Who decides the folds: the label table's "split" or "fold" column, or "raygleason"."""
+def labels_for(slide_ids: list[str], tables: Sequence[tuple[str, bytes | Grid]], config: Config) -> Labels:
+    task = task_named(config.task)
+    return read_labels(tables, config.labels, slide_ids, sevens_must_split=task.splits_sevens, endpoint=task.column)
+
+
+def fold_source(records: list[SlideRecord], config: Config) -> str:
+    """ "split" for one fixed test set, "fold" for the label table's own folds, and "raygleason" for drawn ones."""
+    if config.cv.test_share:
+        return "split"
     return next((name for name in ("split", "fold") if any(getattr(each, name) for each in records)), "raygleason")
 
 
-def _read_labels(files: list[Location], slide_ids: list[str], config: Config) -> Labels:
-    alike = len({file.name for file in files}) < len(files)
-    tables = [(str(file) if alike else file.name, _read_table(file)) for file in files]
-    return read_labels(tables, config.labels, slide_ids, sevens_must_split=TASKS[config.task].splits_sevens)
-
-
-def _read_table(file: Location) -> bytes:
-    try:
-        if (file.info().size or 0) > MAX_TABLE_BYTES:
-            raise InputError(f"{file} is over the limit of {MAX_TABLE_BYTES >> 20} MiB. Keep only the columns needed.")
-        return file.read()
-    except OSError as error:
-        raise InputError(f"Cannot read the label table {file}. Check that it is a file, and its path.") from error
+def task_of(records: list[SlideRecord], config: Config) -> Task:
+    """A column's classes are the values that these slides have, unless the config lists them."""
+    return task_named(config.task, config.labels.classes or in_order(each.value for each in records if each.value))

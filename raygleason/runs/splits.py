@@ -4,24 +4,26 @@ import numpy as np
 import pandas as pd
 
 from raygleason.cohort.folds import NEVER_TESTED, balanced_folds, linked_groups, stratified_folds
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.tasks import TASKS, Task
 from raygleason.config.schema import Config
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
-from raygleason.runs.manifest import SlideRecord, fold_source
+from raygleason.runs.manifest import SlideRecord, fold_source, task_of
+
+MAX_CLASSES = 20
 
 
 def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
-    """The graded slides. A `group` is a patient, joined with anyone who has a copy of one of his slides."""
-    task = TASKS[config.task]
+    """The labelled slides. A `group` is a patient, joined with anyone who has a copy of one of his slides."""
+    task = task_of(records, config)
     rows = []
     for record in records:
-        if grade := record.grade:
+        if truth := record.truth:
             identity = record.slide_id, record.patient_id, record.site, next(iter(record.fingerprints), None)
-            rows.append((*identity, task.label(grade), grade, grade.pure_pattern or 0))
+            rows.append((*identity, task.label(truth), truth, (record.grade and record.grade.pure_pattern) or 0))
     if not rows:
-        raise InputError("No usable slide has a grade. Check that the table's ids are the files' names.")
+        raise InputError("No usable slide has a label. Check that the table's ids are the files' names.")
     columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "grade", "pattern"]
     table = pd.DataFrame(rows, columns=columns)
     return table.assign(group=linked_groups(table["patient_id"], table["fingerprint"]))
@@ -52,24 +54,27 @@ def finetune_patients(slides: pd.DataFrame) -> FinetunePatients:
     return FinetunePatients(patients=patients, slides=list(slides["slide_id"]), fingerprints=fingerprints)
 
 
-def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: Config) -> pd.DataFrame:
+def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: Config, repeat: int = 0) -> pd.DataFrame:
     """A slide is `scored` in its `fold`, and stays out of that fold's training whether it is scored or not."""
-    table = cohort_table(records, config)
-    finetuned = table["slide_id"].isin(excluded.slides) | table["patient_id"].isin(excluded.patients)
-    finetuned |= table["fingerprint"].isin(excluded.fingerprints)
+    table, task = cohort_table(records, config), task_of(records, config)
+    _require_classes(task, config)
+    finetuned = excluded.among(table)
     table["finetuned"] = table["group"].isin(table["group"][finetuned])
     table["scored"] = (table["label"] >= 0) & ~table["finetuned"]
     scored = table[table["scored"]]
-    if fold_source(records) == "raygleason":
-        _require_patients(scored, bool(finetuned.any()), config)
-        table["fold"] = _drawn_folds(table, config)
+    if config.cv.test_share:
+        table["fold"] = _drawn_test_set(table, config.cv.test_share, config.folds_seed)
+        remedy = "Add patients, or change cv.test_share."
+    elif (source := fold_source(records, config)) == "raygleason":
+        _require_patients(scored, bool(finetuned.any()), task, config)
+        table["fold"] = _drawn_folds(table, config, [config.folds_seed, *([repeat] if repeat else [])])
         remedy = "Add patients or sites, or --set cv.group_by=patient."
     else:
-        table["fold"] = _own_folds(table, records)
-        table["scored"] &= table["fold"] != NEVER_TESTED
-        remedy = "Change the table's folds or split, or choose another --task."
+        table["fold"] = _own_folds(table, records, source)
+        remedy = "Change the folds or the split, or choose another --task."
+    table["scored"] &= table["fold"] != NEVER_TESTED
     if not table["scored"].any():
-        raise InputError(f"No test row has a slide of the classes {', '.join(TASKS[config.task].classes)}. {remedy}")
+        raise InputError(f"No test row has a slide of the classes {', '.join(task.classes)}. {remedy}")
 
     for fold in table["fold"][table["scored"]].unique():
         left = table[(table["fold"] != fold) & (table["label"] >= 0) & ~table["finetuned"]]
@@ -78,15 +83,15 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     return table
 
 
-def _own_folds(table: pd.DataFrame, records: list[SlideRecord]) -> pd.Series:
+def _own_folds(table: pd.DataFrame, records: list[SlideRecord], source: str) -> pd.Series:
     """The label table's. A fixed test set is fold 0, and a row with no fold takes that of its patient's others."""
-    source, by_id = fold_source(records), {record.slide_id: record for record in records}
+    by_id = {record.slide_id: record for record in records}
     given = pd.Series([getattr(by_id[slide_id], source) for slide_id in table["slide_id"]], dtype="string")
     if len(divided := table[given.groupby(table["group"]).transform("nunique") > 1]):
         first = divided[divided["group"] == divided["group"].iloc[0]]
         rows = some(f"{by_id[each].row} ({getattr(by_id[each], source)})" for each in first["slide_id"])
         raise InputError(
-            f"{divided['group'].nunique()} patients, or copies of one slide, are on both sides of the table's {source} "
+            f"{divided['group'].nunique()} patients, or copies of one slide, are on both sides of the {source} "
             f"column, which would flatter the model. The first is in rows {rows}. Give each patient one {source}."
         )
     given = given.groupby(table["group"]).transform("first")
@@ -98,7 +103,15 @@ def _own_folds(table: pd.DataFrame, records: list[SlideRecord]) -> pd.Series:
     return given.map(dict(zip(names, numbers, strict=True))).fillna(NEVER_TESTED).astype(int)
 
 
-def _drawn_folds(table: pd.DataFrame, config: Config) -> pd.Series:
+def _drawn_test_set(table: pd.DataFrame, share: float, seed: int) -> pd.Series:
+    """That share of each class's patients. With a fold for each patient, a fold's number is his place in the draw."""
+    groups, labels = (table[column][table["scored"]].to_numpy() for column in ("group", "label"))
+    place = stratified_folds(groups, labels, len(groups), [seed])
+    tested = groups[np.floor((place + 1) * share + 0.5) > np.floor(place * share + 0.5)]
+    return table["group"].isin(tested).map({True: 0, False: NEVER_TESTED})
+
+
+def _drawn_folds(table: pd.DataFrame, config: Config, seed: list[int]) -> pd.Series:
     scored = table[table["scored"]]
     if config.cv.group_by == "site":
         if len(unknown := table["slide_id"][table["site"].isna()]):
@@ -108,16 +121,30 @@ def _drawn_folds(table: pd.DataFrame, config: Config) -> pd.Series:
         folds = balanced_folds(units[table["scored"]].to_numpy(), count)
     else:
         units = table["group"]
-        folds = stratified_folds(scored["group"].to_numpy(), scored["label"].to_numpy(), config.cv.folds, [config.seed])
+        folds = stratified_folds(scored["group"].to_numpy(), scored["label"].to_numpy(), config.cv.folds, seed)
     return units.map(dict(zip(units[table["scored"]], folds, strict=True))).fillna(NEVER_TESTED).astype(int)
 
 
-def _require_patients(scored: pd.DataFrame, tuned: bool, config: Config) -> None:
-    classes = TASKS[config.task].classes
+def _require_classes(task: Task, config: Config) -> None:
+    if not 2 <= len(task.classes) <= MAX_CLASSES:
+        raise InputError(
+            f"A column needs 2 to {MAX_CLASSES} classes, and {task.column} has {len(task.classes):,}: "
+            f"{some(task.classes)}. Choose another, or group its values with --set labels.codes."
+        )
+    if config.threshold.target and not task.is_binary:
+        raise InputError(
+            f"A threshold needs a task of two classes, and {task.name} has {len(task.classes)}. Leave it out."
+        )
+    if config.model.kind == "graph" and not task.is_ordered:
+        raise InputError(f"The graph model cannot learn {len(task.classes)} unordered classes. Set model.kind=pooled.")
+
+
+def _require_patients(scored: pd.DataFrame, tuned: bool, task: Task, config: Config) -> None:
+    classes = task.classes
     counts = scored.groupby("label")["group"].nunique()
     needed = config.cv.folds if config.cv.group_by == "patient" else 2
     # Of the six ISUP classes, a cohort may lack some altogether: TCGA has no benign slide.
-    if len(counts) >= 2 and counts.min() >= needed:
+    if len(counts) >= (len(classes) if task.column else 2) and counts.min() >= needed:
         return
     unit = "patients" if scored["patient_id"].notna().any() else "slides"
     found = ", ".join(f"{name} has {counts.get(label, 0)}" for label, name in enumerate(classes))
@@ -125,6 +152,7 @@ def _require_patients(scored: pd.DataFrame, tuned: bool, config: Config) -> None
     found += " (copies of one file count once)" if scored["fingerprint"].dropna().duplicated().any() else ""
     fewer_folds = len(counts) >= 2 and counts.min() >= 2
     remedy = f"--set cv.folds={counts.min()}" if fewer_folds else "choose another --task (cv.folds cannot go below 2)"
+    remedy += ", or leave a class out with labels.classes" if task.column and not task.is_binary else ""
     raise InputError(f"{config.cv.folds} folds need {needed} {unit} in each class, but {found}. Add some, or {remedy}.")
 
 

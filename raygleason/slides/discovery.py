@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pyarrow.fs import FileInfo
 
 from raygleason.storage.listing import files_in, find_files, require_distinct_ids
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.location import Location, Paths
 
 PICTURES = {".jpg", ".jpeg", ".png"}
 INDEXES = {".mrxs", ".vms", ".vmu"}  # their pixels are in other files
@@ -33,6 +33,8 @@ class SlideFile:
     parts: tuple[tuple[Location, int], ...]
     modified: int
     is_zarr: bool = False
+    tiles: tuple[tuple[float, float], ...] | None = None
+    """If the parts are tiles cut from the slide: the coordinates in each one's name, or nothing."""
 
     @property
     def size(self) -> int:
@@ -45,8 +47,11 @@ def is_slide(location: Location) -> bool:
     return location.suffix in READABLE or location.suffix in UNREADABLE
 
 
-def find_slides(source: PathLike) -> list[SlideFile]:
-    listing = find_files(source)
+def find_slides(source: Paths) -> list[SlideFile]:
+    return slides_among(find_files(source))
+
+
+def slides_among(listing: dict[Location, FileInfo]) -> list[SlideFile]:
     files = {location: info for location, info in listing.items() if is_slide(location)}
     dicom = [location for location in files if location.suffix == ".dcm"]
     slides = list(_dicom_series(dicom))

@@ -25,7 +25,7 @@ class Overview:
 def read_overview(slide: Slide, downsample: float, threads: int = 1) -> Overview:
     """The slide shrunk about this much. Damage on a coarse level would hide much tissue, so a finer one is tried."""
     base = slide.levels[0]
-    downsample = max(downsample, math.sqrt(base.width * base.height / MAX_OVERVIEW_PIXELS))
+    downsample = max(downsample, base.downsample * math.sqrt(base.width * base.height / MAX_OVERVIEW_PIXELS))
     level = slide.coarsest_level(downsample * 1.2)
     overview = _shrunk_level(slide, level, downsample, threads)
     if level and slide.forget_damage(level):

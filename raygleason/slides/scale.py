@@ -1,6 +1,6 @@
 """A slide's µm per pixel, which is never guessed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from raygleason.config.schema import BELIEVABLE_MPP
 from raygleason.messages.errors import SlideError
@@ -13,7 +13,7 @@ MPP_AT_POWER_1 = 10.0
 
 @dataclass(frozen=True)
 class Scale:
-    """`note` tells the user of any source other than the file's own figure."""
+    """`mpp` is for one unit of the slide's coordinates. `note` names any source but the file's own figure."""
 
     mpp: float
     note: str = ""
@@ -45,7 +45,7 @@ def resolve_scale(slide: Slide, wanted_mpp: float, table_mpp: float | None, fall
             f"It was scanned at {scale.mpp:.3g} µm/px, too coarse for the {wanted_mpp:g} µm/px asked for. "
             "Use a finer scan, or raise tiling.mpp."
         )
-    return scale
+    return replace(scale, mpp=scale.mpp / slide.levels[0].downsample)
 
 
 def _believable(mpp: float | None) -> bool:

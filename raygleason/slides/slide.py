@@ -56,6 +56,9 @@ class Slide(ABC):
     @abstractmethod
     def _regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]: ...
 
+    def align(self, side: int) -> None:  # noqa: B027
+        """Be told a patch's side on level 0. Only loose tiles have a layout to choose."""
+
     def coarsest_level(self, downsample: float) -> int:
         """The cheapest level that is shrunk no more than this."""
         return max((i for i, level in enumerate(self.levels) if level.downsample <= downsample), default=0)

@@ -26,8 +26,9 @@ class Grid:
         downsample = slide.levels[level].downsample
         ratio = tiling.mpp / (mpp * downsample)
         side = tiling.size if abs(1 / ratio - 1) <= SAME_SCALE else round(tiling.size * ratio)
+        slide.align(round(side * downsample))
         if min(slide.levels[level].width, slide.levels[level].height) < side * (tiling.min_tissue if tiling.pad else 1):
-            base = slide.levels[0]
+            base, mpp = slide.levels[0], mpp * slide.levels[0].downsample
             raise SlideError(
                 f"At {base.width * mpp:.0f} x {base.height * mpp:.0f} µm it is smaller than one patch of "
                 f"{tiling.size * tiling.mpp:g} µm. If it is a thumbnail, use the scan itself; if not, check its scale."

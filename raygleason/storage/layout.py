@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from raygleason.storage.location import Location, digest
 
@@ -9,7 +10,7 @@ INFO_FILE = "run.json"
 SUBFOLDERS = ("embeddings", "extractor", "figures", "model", "pictures", "previous", "work")
 # Files of other kinds in those folders are the user's.
 OWN_SUFFIXES = ("", ".arrow", ".csv", ".html", ".jpg", ".json", ".parquet", ".png", ".safetensors", ".svg", ".yaml")
-RESULT_TABLES = ("predictions", "patients", "baselines", "evidence", "curves")
+RESULT_TABLES = ("predictions", "patients", "baselines", "repeats", "summary", "agreement", "evidence", "curves")
 
 
 class _At:
@@ -52,6 +53,9 @@ class JobFiles:
     model = _At("model.safetensors")
     extractor = _At("tuned.safetensors")
     result = _At("result.json")
+
+    def predictions(self, model: str) -> Location:
+        return self.root / f"predictions-{model}.parquet"
 
 
 @dataclass(frozen=True)
@@ -125,20 +129,20 @@ class RunLayout:
     def finetune_job(self, key: str) -> JobFiles:
         return JobFiles(self.root / f"work/tuning/{key}")
 
-    def fold_job(self, experiment: str, fold: int) -> JobFiles:
-        return JobFiles(self.all_folds / f"{experiment}/{fold}")
+    def fold_job(self, experiment: str, fold: int, repeat: int) -> JobFiles:
+        return JobFiles(self.all_folds / f"{experiment}/{repeat}-{fold}")
 
     def relative(self, location: Location) -> str:
         return location.uri.removeprefix(f"{self.root.uri}/")
 
 
-def is_run_info(file: Location) -> bool:
-    """Other tools write a run.json too."""
+def read_run_info(file: Location) -> dict[str, Any] | None:
+    """None unless it is ours: other tools write a run.json too."""
     try:
         info = file.read_json()
     except (OSError, ValueError):
-        return False
-    return isinstance(info, dict) and isinstance(info.get("format"), int) and "kind" in info
+        return None
+    return info if isinstance(info, dict) and isinstance(info.get("format"), int) and "kind" in info else None
 
 
 def file_name(slide_id: str, key: str) -> str:

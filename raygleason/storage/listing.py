@@ -1,4 +1,4 @@
-"""The files that a path, folder, glob or URI stands for."""
+"""The files that paths, folders, globs or URIs stand for."""
 
 import fnmatch
 import glob
@@ -12,15 +12,18 @@ from pyarrow.fs import FileInfo, FileType
 
 from raygleason.messages.errors import InputError
 from raygleason.storage import layout
-from raygleason.storage.location import Location, PathLike
+from raygleason.storage.location import Location, Paths, locations
 
 MAX_SLIDES = 200_000
 IGNORED_FOLDERS = {"logs", "__MACOSX", "lost+found", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
-def find_files(source: PathLike) -> dict[Location, FileInfo]:
+def find_files(source: Paths) -> dict[Location, FileInfo]:
     """Hidden files, download logs and our own output are left out."""
-    location = Location.of(source)
+    return {file: info for location in locations(source) for file, info in _found_at(location).items()}
+
+
+def _found_at(location: Location) -> dict[Location, FileInfo]:
     try:
         # A name that exists is never a pattern: brackets are common in slide names.
         exists = os.path.lexists(location.path) if location.is_local else location.exists()
@@ -65,7 +68,7 @@ def require_distinct_ids(named: Iterable[tuple[str, Location]]) -> None:
 
 def _visible(folder: Location) -> dict[Location, FileInfo]:
     files = files_in(folder, recursive=True)
-    runs = [file.parent for file in files if file.name == layout.INFO_FILE and layout.is_run_info(file)]
+    runs = [file.parent for file in files if file.name == layout.INFO_FILE and layout.read_run_info(file)]
     ours = tuple(f"{run / subfolder}/" for run in runs for subfolder in layout.SUBFOLDERS)
     return {
         file: info

@@ -9,10 +9,10 @@ import json
 import os
 import posixpath
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -20,8 +20,6 @@ from pyarrow import fs
 
 from raygleason.messages.errors import InputError, RaygleasonError
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
 MACHINE_NAME_FILE = Path("/sys/class/dmi/id/product_name")
 
 
@@ -32,8 +30,8 @@ class Location:
     uri: str
 
     @classmethod
-    def of(cls, place: PathLike) -> "Location":
-        text = os.fspath(place)
+    def of(cls, place: "PathLike") -> "Location":
+        text = place.uri if isinstance(place, Location) else os.fspath(place)
         if text.startswith("file://"):
             text = unquote(text.removeprefix("file://"))
         scheme, found, rest = text.partition("://")
@@ -164,8 +162,18 @@ class _BufferedFile(io.BufferedReader):
     name = ""  # pydicom expects one, and Arrow's files have none
 
 
-def locations(paths: Paths | None) -> list[Location]:
-    return [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths or ())]
+PathLike: TypeAlias = str | os.PathLike | Location
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+
+def locations(paths: Paths) -> list[Location]:
+    return [Location.of(path) for path in ([paths] if isinstance(paths, PathLike) else paths)]
+
+
+def described(paths: Paths) -> str:
+    """For a message."""
+    places = locations(paths)
+    return str(places[0]) if len(places) == 1 else f"The list of {len(places):,} paths"
 
 
 def digest(*parts: object) -> str:

@@ -34,3 +34,15 @@ class Checkpoint:
                 tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
                 self.location.write(safetensors.torch.save(tensors | {"epochs_done": torch.tensor(epoch + 1)}))
                 saved_at = time.monotonic()
+
+
+def adam_state(optimiser: torch.optim.Adam, parameters: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The live tensors of the weights and the optimiser, whose state must exist before it can be restored in place."""
+    state: dict[str, torch.Tensor] = {}
+    for name, parameter in parameters.items():
+        step = torch.tensor(0.0, device=parameter.device if optimiser.defaults["fused"] else "cpu")
+        moments = {part: torch.zeros_like(parameter) for part in ("exp_avg", "exp_avg_sq")}
+        optimiser.state[parameter] = {"step": step, **moments}
+        state |= {f"{name}.{part}": each for part, each in optimiser.state[parameter].items()}
+        state[f"{name}.value"] = parameter.detach()
+    return state

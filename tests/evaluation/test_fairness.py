@@ -9,7 +9,8 @@ import pytest
 
 import raygleason
 from raygleason.cohort.grade import Grade
-from raygleason.evaluation import baselines
+from raygleason.models.baselines import pooled
+from raygleason.models.baselines.attention import AttentionModel
 from raygleason.models.calibration import Calibration
 from raygleason.models.training_set import TrainingSet
 from tests.cohorts import FAST, write_cores, write_features
@@ -24,15 +25,15 @@ def test_baselines_get_the_same_slides_an_ensemble_and_a_calibration(tmp_path, m
         plain = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, **more: (log.append(size(*args)), plain(*args, **more))[1])
 
-    spy(baselines, "fit_ridge", seen["ridge"], lambda pooled, *_: len(pooled))
-    spy(baselines, "train_network", seen["attention"], lambda build, graphs, levels, split, *_: len(split[0]))
-    spy(baselines.LogisticRegression, "fit", seen["logistic"], lambda model, features, *_: len(features))
-    spy(TrainingSet, "calibration", calibrated, lambda slides, scores, classes: np.isfinite(scores).sum())
+    spy(pooled, "fit_ridge", seen["ridge"], lambda features, *_: len(features))
+    spy(AttentionModel, "train", seen["attention"], lambda slides, held_out, *_: list((~held_out).sum(axis=0)))
+    spy(pooled.LogisticRegression, "fit", seen["logistic"], lambda model, features, *_: len(features))
+    spy(TrainingSet, "calibration", calibrated, lambda slides, scores: np.isfinite(scores).sum())
     features, labels = write_features(tmp_path, {"3+3": 20, "3+4": 14, "4+3": 6, "4+4": 20})
     settings = FAST | {"cv.baselines": True, "train.epochs": 3}
     result = raygleason.train(features, labels, tmp_path / "run", overrides=settings)
     # Each of 2 folds has the 40 slides of other grades and 10 of its own, and each of 5 members four fifths of those.
-    assert seen == {name: [40] * 10 for name in seen} and calibrated == [50] * 6
+    assert seen == {"ridge": [40] * 10, "logistic": [40] * 10, "attention": [[40] * 5] * 2} and calibrated == [50] * 6
     majority = pd.read_parquet(tmp_path / "run/baselines.parquet").query("baseline == 'majority'")
     assert set(majority["p_4+3"]) == {0.3} and result.metrics["baselines"]["majority"]["auc"] == 0.5
 
@@ -51,20 +52,20 @@ def test_patients_who_tuned_the_extractor_never_calibrate_or_stop_a_model(kind, 
     for number in (*range(4), *range(12, 16)):
         with h5py.File(features / f"core-0-{number}.h5", "r+") as file:
             file.attrs["tuned_its_encoder"] = True
-    held_out, plain, sizes, fit = [], TrainingSet.inner_folds, [], Calibration.fit
+    held_out, plain, sizes, fit = [], TrainingSet.held_out, [], Calibration.fit
 
-    def inner_folds(slides, *arguments):
-        folds = plain(slides, *arguments)
-        held_out.append({each.slide_id for each, fold in zip(slides.summaries, folds, strict=True) if fold >= 0})
-        return folds
+    def spy(slides, *arguments):
+        found = plain(slides, *arguments)
+        held_out.append((slides.finetuned.sum(), (found.any(axis=1) == ~slides.finetuned).all()))
+        return found
 
-    monkeypatch.setattr(TrainingSet, "inner_folds", inner_folds)
+    monkeypatch.setattr(TrainingSet, "held_out", spy)
     monkeypatch.setattr(
         Calibration, "fit", lambda scores, *rest, **more: (sizes.append(len(scores)), fit(scores, *rest, **more))[1]
     )
     settings = FAST | {"model.kind": kind, "train.epochs": 2}
     raygleason.train(features, labels, tmp_path / "run", task="isup", overrides=settings)
-    assert len(set.union(*held_out)) == 26 and "core-0-0" not in set.union(*held_out) and set(sizes) == {13}
+    assert set(held_out) == {(8, True)} and set(sizes) == {13}
 
 
 def test_folds_by_site_compare_within_folds_and_name_a_fold_that_lacked_a_class(tmp_path):

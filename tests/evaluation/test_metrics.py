@@ -16,8 +16,9 @@ from raygleason.evaluation.metrics import (
     resampled_metrics,
     weighted_metrics,
 )
-from raygleason.evaluation.summary import compute_metrics, with_grades
+from raygleason.evaluation.summary import compute_metrics
 from raygleason.models.calibration import Calibration
+from tests.cohorts import with_probabilities
 
 
 @pytest.mark.parametrize("classes", [2, 6])
@@ -41,7 +42,10 @@ def test_weighted_metrics_match_scikit_learn(classes, seed):
         "f1": reference.f1_score(labels, predicted, average="macro"),
         "brier": reference.brier_score_loss(labels, scores),
     }
-    if classes > 2:
+    if classes == 2:
+        (npv, ppv), (specificity, sensitivity), *_ = reference.precision_recall_fscore_support(labels, predicted)
+        expected |= {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
+    else:
         expected["kappa"] = reference.cohen_kappa_score(labels, predicted, weights="quadratic")
     assert ours == pytest.approx(expected)
 
@@ -92,8 +96,11 @@ def test_with_folds_by_site_a_constant_scores_a_half_and_offsets_do_not_matter()
     labels = np.concatenate([np.arange(20) < 16, np.arange(20) < 4]).astype(int)
     constant = np.where(fold, 0.8, 0.2)  # each fold's model has learned the other site's mix
     table = pd.DataFrame({"slide_id": range(40), "patient_id": range(40), "site": fold, "fold": fold})
-    table = with_grades(table.assign(label=np.array(task.classes)[labels]), binary(constant + 0.01 * labels), task)
-    baselines, config = {"logistic": binary(constant), "majority": binary(constant)}, load_config()
+    table = with_probabilities(
+        table.assign(label=np.array(task.classes)[labels]), binary(constant + 0.01 * labels), task
+    )
+    baselines = dict.fromkeys(("logistic", "majority"), with_probabilities(table, binary(constant), task))
+    config = load_config()
     metrics = compute_metrics(table, baselines, task, config, within_folds=True)
     assert (metrics["auc"], metrics["by_patient"]["auc"], metrics["baselines"]["logistic"]["auc"]) == (1, 1, 0.5)
     assert compute_metrics(table, baselines, task, config)["baselines"]["majority"]["auc"] == 0.5

@@ -7,7 +7,7 @@ from raygleason.config.schema import ModelSettings, Training
 from raygleason.graphs.batch import GraphSet
 from raygleason.graphs.graph import Graph
 from raygleason.models.graph.network import GraphNetwork
-from raygleason.models.training import train_network
+from raygleason.models.graph.training import train_network
 from raygleason.storage.location import Location
 from raygleason.training.checkpoints import Checkpoint
 

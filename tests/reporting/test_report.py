@@ -13,7 +13,7 @@ import pytest
 from raygleason.cohort.grade import Grade
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config
-from raygleason.evaluation.summary import compute_metrics, with_grades
+from raygleason.evaluation.summary import compute_metrics
 from raygleason.messages.errors import InputError
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
@@ -25,6 +25,7 @@ from raygleason.runs.manifest import Manifest, SlideRecord
 from raygleason.storage.layout import file_name
 from raygleason.storage.location import Location
 from tests.browser import chromium, visiting
+from tests.cohorts import with_probabilities
 
 GRADES = [Grade(2, (3, 4)), Grade(3, (4, 3)), Grade(4, (4, 4))]
 NAMES = [f"slide-{number}" for number in range(24)]
@@ -68,9 +69,9 @@ def make_run(
     table["fold"] = table.index % 3 if kind == "training" else pd.array([None] * len(table), "Int64")
     table["label"] = [labels.get(record.slide_id) for record in graded]
     ours, theirs = rng.dirichlet(np.ones(len(task.classes)), (2, len(table)))
-    predictions, metrics = with_grades(table, ours, task), None
+    predictions, metrics = with_probabilities(table, ours, task), None
     if kind == "training":
-        metrics = compute_metrics(predictions, {"logistic": theirs}, task, config)
+        metrics = compute_metrics(predictions, {"logistic": with_probabilities(table, theirs, task)}, task, config)
         metrics["graph"] = {"mean_degree": 4.3, "isolated_share": 0.125}
         if config.cv.paper_protocol:
             metrics["paper_protocol"] = {"accuracy": 0.9, "f1": 0.8}

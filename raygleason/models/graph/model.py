@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
-from raygleason.cohort.tasks import TASKS, Task
+from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Config, GraphSettings
 from raygleason.features.bag import HIGH_TENTH, LOW_TENTH, MEAN, Bag
 from raygleason.graphs.batch import Batch, GraphSet
-from raygleason.graphs.graph import Graph, build_graph
+from raygleason.graphs.graph import build_graph, graph_of_nodes
 from raygleason.graphs.projection import Projection
 from raygleason.models.calibration import Calibration
 from raygleason.models.card import ModelCard
 from raygleason.models.graph.network import GraphNetwork
+from raygleason.models.graph.training import train_network
 from raygleason.models.prediction import SlidePrediction
 from raygleason.models.ridge import fit_ridge
 from raygleason.models.saving import load_parts, save_parts
-from raygleason.models.training import train_network
 from raygleason.models.training_set import Fit, TrainingSet
 from raygleason.training.checkpoints import Checkpoint
 
@@ -47,26 +48,27 @@ class GraphModel:
     blend: Blend
     calibration: Calibration
 
-    build_graph = staticmethod(build_graph)
-
     @classmethod
     def fit(
         cls,
         slides: TrainingSet,
-        graphs: list[Graph],
-        projection: Projection,
         config: Config,
         seed: list[int],
         device: str,
         checkpoint: Checkpoint,
+        tests: Sequence[Bag] = (),
     ) -> Fit:
-        """Graphs past the slides' own are for the paper's protocol: they are scored each epoch, and change nothing."""
+        """`tests` are for the paper's protocol: they are scored each epoch, and change nothing."""
+        projection = slides.projection
+        graphs = [graph_of_nodes(bag.features, bag.xy, projection, config.graph) for bag in slides.bags]
+        graphs += [build_graph(bag, projection, config.graph) for bag in tests]
         levels = slides.levels(config.train.all_grades)
         graph_set = GraphSet(graphs, device)
-        median_patches = np.median([summary.patches for summary in slides.summaries])
+        median_patches = np.median(list(map(len, slides.bags)))
         clusters = int(np.clip(round(config.model.cluster_fraction * median_patches), 2, config.model.max_clusters))
         build = partial(GraphNetwork, graph_set.propagated.shape[1], clusters, config.model)
-        splits = slides.inner_splits(config.cv.inner_folds, seed)[: config.train.members]
+        held_out = slides.held_out(config.cv.inner_folds, seed).T[: config.train.members]
+        splits = [(np.flatnonzero(~out), np.flatnonzero(out)) for out in held_out]
         monitored = np.arange(len(levels), len(graphs))
         all_levels = np.concatenate([levels, np.zeros(len(monitored))])
         members = [
@@ -76,7 +78,7 @@ class GraphModel:
             for n, split in enumerate(splits)
         ]
 
-        pooled = slides.pooled(SKIP_STATISTICS)
+        pooled = slides.pooled[:, SKIP_STATISTICS]
         network_scores, skip_scores = np.full((2, len(levels)), np.nan)
         ridges = []
         for member, (train, validate) in zip(members, splits, strict=True):
@@ -87,16 +89,19 @@ class GraphModel:
         # The two paths score in different units, so each is scaled by its spread on held-out slides.
         network_weight = (1 - config.model.skip_weight) / (np.nanstd(network_scores) or 1)
         skip_weight = config.model.skip_weight / (np.nanstd(skip_scores) or 1)
-        weights, intercept = (skip_weight * np.mean(part, axis=0) for part in zip(*ridges, strict=True))
-        blend = Blend(np.array([network_weight]), weights, np.array([intercept]))
-        classes = len(TASKS[config.task].classes)
-        calibration = slides.calibration(network_weight * network_scores + skip_weight * skip_scores, classes)
+        calibration = slides.calibration(network_weight * network_scores + skip_weight * skip_scores)
 
-        networks = [member.network for member in members]
+        def model_of(chosen: slice) -> "GraphModel":
+            weights, intercept = (skip_weight * np.mean(part, axis=0) for part in zip(*ridges[chosen], strict=True))
+            networks: list[Any] = [member.network for member in members[chosen]]
+            blend = Blend(np.array([network_weight]), weights, np.array([intercept]))
+            return cls(config.graph, projection, networks, blend, calibration)
+
         present = np.unique(slides.labels[slides.labels >= 0])
         class_levels = np.array([levels[slides.labels == label].mean() for label in present])
         return Fit(
-            cls(config.graph, projection, networks, blend, calibration),  # type: ignore[arg-type]
+            model_of(slice(None)),
+            [model_of(slice(number, number + 1)) for number in range(len(members))],
             np.mean([member.losses for member in members], axis=0),
             [member.epoch for member in members],
             present[np.abs(members[0].monitored[..., None] - class_levels).argmin(axis=-1)],
@@ -118,7 +123,7 @@ class GraphModel:
         batch = GraphSet([graph]).batch(torch.zeros(1, dtype=torch.long))
         outputs = [network(batch) for network in self.networks]
         score = blend.network_weight * torch.cat([output.score for output in outputs]).mean().item()
-        score += np.sum(blend.skip_weights * bag.pooled()[SKIP_STATISTICS]) + blend.skip_intercept
+        score += np.sum(blend.skip_weights * bag.pooled[SKIP_STATISTICS]) + blend.skip_intercept
         clusters = np.full(len(bag), -1)
         if (logits := outputs[0].cluster_logits) is not None:
             # Assignments are soft, and the largest share is often the same cluster's for a whole slide.

@@ -10,6 +10,7 @@ from torch_geometric.nn import DenseGCNConv
 from raygleason.config.schema import ModelSettings
 from raygleason.graphs.batch import Batch
 from raygleason.models.graph.diffpool import diff_pool
+from raygleason.training.dropout import dropout
 from raygleason.training.precision import fast_dtype
 
 MANY_CLUSTERS = 64
@@ -69,10 +70,3 @@ class GraphNetwork(nn.Module):
 def _transform(layer: DenseGCNConv, propagated: torch.Tensor) -> torch.Tensor:
     """A GCN layer's weights, applied after the sparse propagation that stands in for its dense one."""
     return linear(propagated, layer.lin.weight.to(propagated.dtype), layer.bias.to(propagated.dtype))
-
-
-def dropout(nodes: torch.Tensor, rate: float) -> torch.Tensor:
-    """PyTorch draws a number for each value, which is a third of a CPU step. One draw has bits enough for four."""
-    draws = nodes.new_empty(nodes.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-    kept = draws.view(torch.int16)[: nodes.numel()].view(nodes.shape) >= int((rate - 0.5) * 2**16)
-    return nodes * kept.to(nodes.dtype).mul_(1 / (1 - rate))

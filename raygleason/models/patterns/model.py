@@ -1,7 +1,7 @@
 """One fold's pattern model: PCA, the network, the calibrations and an out-of-distribution check."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,53 +36,41 @@ class PatternModel:
     graph: GraphSettings
     projection: Projection
     network: PatternNetwork
-    members: int
+    members: slice
     seen: np.ndarray
     cancer: CancerCalibration | None
     scores: ScoreCalibration
     whitening: SlideWhitening
 
-    @staticmethod
-    def build_graph(bag: Bag, projection: Projection, settings: GraphSettings) -> SpatialGraph:
-        nodes = projection.nodes(bag.features)
-        return SpatialGraph.of(nodes, bag.xy, bag.side) if settings.edges == "spatial" else SpatialGraph.of(nodes)
-
     @classmethod
-    def fit(
-        cls,
-        slides: TrainingSet,
-        graphs: list[SpatialGraph],
-        projection: Projection,
-        config: Config,
-        seed: list[int],
-        device: str,
-        checkpoint: Checkpoint,
-    ) -> Fit:
+    def fit(cls, slides: TrainingSet, config: Config, seed: list[int], device: str, checkpoint: Checkpoint) -> Fit:
         """Each member trains without one inner fold, and only its maps of that fold are used to calibrate."""
+        graphs = [_graph(bag, config.graph) for bag in slides.bags]
         scores = np.stack([score_weights(grade) for grade in slides.grades])
         shares, is_cancer = scores @ SHARES_OF_SCORE, scores.any(axis=1)
-        folds, seen = slides.inner_folds(config.cv.inner_folds, seed), shares.any(axis=0)
-        held_out = folds[:, None] == np.arange(folds.max() + 1)
+        held_out, seen = slides.held_out(config.cv.inner_folds, seed), shares.any(axis=0)
         network, losses = train_patterns(graphs, shares, held_out, config, seed, device, checkpoint / "network")
 
-        cancer_scores, found, rows = np.zeros((len(graphs), 2)), np.zeros_like(shares), folds >= 0
-        for row in np.flatnonzero(rows):
-            each = _map(network, graphs[row], slice(folds[row], folds[row] + 1), seen)
+        cancer_scores, found, rows = np.zeros((len(graphs), 2)), np.zeros_like(shares), held_out.any(axis=1)
+        for row, member in np.argwhere(held_out):
+            each = _map(network, graphs[row], slice(member, member + 1), seen)
             cancer_scores[row], found[row] = each.cancer_scores, each.pattern_shares
         cancer = None if is_cancer.all() else CancerCalibration.fit(cancer_scores[rows], np.asarray(is_cancer)[rows])
         calibration = ScoreCalibration.fit(found[rows & is_cancer], scores[rows & is_cancer], scores.sum(axis=0))
-        whitening = SlideWhitening.fit(np.stack([_mean_node(graph) for graph in graphs]), folds)
-        members = min(config.train.members, held_out.shape[1])
-        model = cls(config.graph, projection, network, members, seen, cancer, calibration, whitening)
-        return Fit(model, losses, [len(losses)] * members)
+        folds = np.repeat(np.where(rows, held_out.argmax(axis=1), -1), list(map(len, slides.slide_means)))
+        whitening = SlideWhitening.fit(np.concatenate(slides.slide_means, dtype=float), folds)
+        used = min(config.train.members, held_out.shape[1])
+        model = cls(config.graph, slides.projection, network, slice(used), seen, cancer, calibration, whitening)
+        members = [replace(model, members=slice(number, number + 1)) for number in range(held_out.shape[1])]
+        return Fit(model, members, losses, [len(losses)] * used)
 
     @staticmethod
     def predict(models: Sequence["PatternModel"], bag: Bag, task: Task) -> SlidePrediction:
         """The models' maps are averaged first, so that the grade follows from the very map that is shown."""
         maps, offsets = [], []
         for model in models:
-            graph = model.build_graph(bag, model.projection, model.graph)
-            maps.append(_map(model.network, graph, slice(model.members), model.seen))
+            graph = _graph(replace(bag, features=model.projection.nodes(bag.features)), model.graph)
+            maps.append(_map(model.network, graph, model.members, model.seen))
             offsets.append(model.whitening.offset(_mean_node(graph)))
         calibrations = [model.cancer for model in models if model.cancer]
         knowing = [each for each, model in zip(maps, models, strict=True) if model.cancer] or maps
@@ -126,7 +114,7 @@ class PatternModel:
 
     def to_bytes(self) -> bytes:
         parts = {name: getattr(self, name) for name in ("projection", "network", "cancer", "scores", "whitening")}
-        return save_parts(parts | {"model": {"seen": self.seen, "members": np.array([self.members])}})
+        return save_parts(parts | {"model": {"seen": self.seen, "members": np.array([self.members.stop])}})
 
     @classmethod
     def from_bytes(cls, content: bytes, card: ModelCard) -> "PatternModel":
@@ -138,12 +126,17 @@ class PatternModel:
             card.graph,
             Projection(**parts["projection"]),
             network,
-            int(parts["model"]["members"][0]),
+            slice(int(parts["model"]["members"][0])),
             parts["model"]["seen"],
             CancerCalibration(**parts["cancer"]) if "cancer" in parts else None,
             ScoreCalibration(**parts["scores"]),
             SlideWhitening(**parts["whitening"]),
         )
+
+
+def _graph(projected: Bag, settings: GraphSettings) -> SpatialGraph:
+    places = (projected.xy, projected.side) if settings.edges == "spatial" else ()
+    return SpatialGraph.of(projected.features, *places)
 
 
 def _map(network: PatternNetwork, graph: SpatialGraph, members: slice, seen: np.ndarray) -> PatternMap:

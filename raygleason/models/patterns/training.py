@@ -10,7 +10,7 @@ from raygleason.cohort.scores import steps_above_3
 from raygleason.config.schema import Config
 from raygleason.graphs.spatial import SpatialGraph
 from raygleason.models.patterns.network import PatternNetwork, pattern_probabilities
-from raygleason.training.checkpoints import Checkpoint
+from raygleason.training.checkpoints import Checkpoint, adam_state
 from raygleason.training.seeding import reseed
 
 BATCH_PATCHES = 65_536
@@ -43,11 +43,7 @@ def train_patterns(
     epochs = max(config.train.epochs, math.ceil(MIN_STEPS / batches))
     whole = SpatialGraph.joined(graphs) if batches == 1 else None
     history = torch.zeros(epochs, 2, device=device)
-    state = {"history": history} | {
-        f"{name}.{part}": tensor.detach()
-        for name, parameter in network.named_parameters()
-        for part, tensor in {"value": parameter, **optimiser.state[parameter]}.items()
-    }
+    state = {"history": history} | adam_state(optimiser, dict(network.named_parameters()))
     for epoch in checkpoint.epochs(epochs, state):
         order = np.arange(len(graphs)) if whole else np.random.default_rng([*seed, epoch]).permutation(len(graphs))
         for step, ids in enumerate(np.array_split(order, batches)):
@@ -109,9 +105,4 @@ def _optimiser(network: PatternNetwork, penalty: float) -> torch.optim.Adam:
         {"params": [network.get_parameter(name)], "initial_lr": LEARNING_RATE * rate, "weight_decay": penalty * weight}
         for name, (rate, weight) in rates_and_penalties.items()
     ]
-    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.95))
-    # Its state must exist before a checkpoint can be restored into it.
-    for parameter in network.parameters():
-        moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
-        optimiser.state[parameter] = {"step": torch.tensor(0.0), **moments}
-    return optimiser
+    return torch.optim.Adam(groups, betas=(0.8, 0.95))

@@ -80,6 +80,10 @@ def _require_openable(file: SlideFile) -> None:
 
 
 def _open(file: SlideFile, max_copy_gb: float | None, scene: int | None, stack: contextlib.ExitStack) -> Slide:
+    if file.tiles is not None:
+        from raygleason.slides.readers.mosaic import MosaicSlide  # SciPy would slow every reader's start
+
+        return MosaicSlide(file)
     location = file.location
     buffered: Any = stack.enter_context(location.open_buffered())
     if len(file.parts) == 1 and location.suffix != ".dcm":

@@ -9,7 +9,7 @@ from torch import nn
 
 from raygleason.config.schema import Training
 from raygleason.graphs.batch import GraphSet
-from raygleason.models.trainer import Trainer
+from raygleason.models.graph.trainer import Trainer
 from raygleason.training.checkpoints import Checkpoint
 from raygleason.training.seeding import reseed
 
