@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, embedding, gpu, peer, training
+from benchmarks import commands, embedding, gpu, peer, training, viewer
 
 CPU = {
     "large": embedding.large,
@@ -14,6 +14,7 @@ CPU = {
     "peer": peer.peer,
     "step": training.step,
     "commands": commands.commands,
+    "viewer": viewer.viewer,
     "scaling": commands.scaling,
     "features": commands.many_features,
 }

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.seeds import ABLATIONS, InProcess, parser
-from raygleason.cohort.tasks import TASKS
+from raygleason.cohort.tasks import TASKS, task_named
 from raygleason.config.loading import load_config
-from raygleason.evaluation.metrics import Scored, lead_interval, point_metrics, resampled_metrics
+from raygleason.evaluation.estimates import Estimate
 from raygleason.pipeline.cross_validate import cross_validate
 from raygleason.pipeline.inputs import inspect_features
 from raygleason.runs.folder import RunFolder
@@ -49,17 +49,14 @@ def graded(arguments: argparse.Namespace, seed: int) -> pd.DataFrame:
 
 def compare(table: pd.DataFrame) -> pd.DataFrame:
     """Mean AUC over the seeds, and the default's lead with an interval that resamples the same patients for all."""
-    aucs, resamples = {}, {}
-    for key, rows in table.groupby(["model", "seed"], sort=False):
-        scored = Scored.of(rows["label"].to_numpy(int), np.column_stack([1 - rows["p"], rows["p"]]))
-        aucs[key] = point_metrics(scored)["auc"]
-        resamples[key] = resampled_metrics(scored, pd.factorize(rows["patient"])[0], 2000, 0)["auc"]
-    result = pd.Series(aucs).groupby(level=0, sort=False).agg(["mean", "std"])
-    means = {
-        name: np.mean([each for key, each in resamples.items() if key[0] == name], axis=0) for name in result.index
-    }
-    result["default's lead"] = result["mean"]["default"] - result["mean"]
-    result[["low", "high"]] = [lead_interval(means["default"], means[name]) for name in result.index]
+    task = task_named("column:label", ["0", "1"])
+    table = table.assign(label=table["label"].astype(int).astype(str), p_0=1 - table["p"], p_1=table["p"])
+    table = table.rename(columns={"patient": "patient_id", "seed": "repeat"}).assign(slide_id="")
+    found = {name: Estimate.of(rows, task, load_config()) for name, rows in table.groupby("model", sort=False)}
+    aucs = pd.DataFrame({name: [each["auc"] for each in estimate.repeats] for name, estimate in found.items()})
+    result = aucs.agg(["mean", "std"]).T
+    leads = [found["default"].lead(estimate, "auc") or {} for estimate in found.values()]
+    result[["default's lead", "low", "high"]] = [[lead["value"], *lead["ci"]] for lead in leads]
     result.loc["default", ["default's lead", "low", "high"]] = np.nan
     return result.round(3)
 

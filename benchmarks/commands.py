@@ -31,6 +31,12 @@ def commands(work: Path) -> None:
         show(name, f"{cost.seconds:.1f} s")
 
 
+def trained_run(work: Path) -> Path:
+    slides, run = biopsies(work, 24), work / "run"
+    measure(sys.executable, "-m", "raygleason", "run", slides, "--labels", slides.parent / "labels.csv", "--out", run)
+    return run
+
+
 def scaling(work: Path) -> None:
     """Slides of one or two patches, so that what each slide costs apart from its pixels shows."""
     sources = sorted(write_cohort(work / "tiny", {(3, 4): 10}, 6, (512, 768))[0].iterdir())

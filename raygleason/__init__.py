@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from raygleason.commands.reproduce import reproduce
     from raygleason.commands.run import run
     from raygleason.commands.train import train
+    from raygleason.commands.view import view
 
 __version__ = VERSION
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "reproduce",
     "run",
     "train",
+    "view",
 ]
 
 

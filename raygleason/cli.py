@@ -1,5 +1,6 @@
 """The command line: each command calls the Python function of its name, and prints what it gives."""
 
+import contextlib
 import inspect
 import io
 import os
@@ -105,9 +106,31 @@ def predict(
 
 
 @app.command()
-def compare(first: Run, second: Run, as_json: AsJson = False) -> None:
+def compare(
+    first: Run,
+    second: Run,
+    as_json: AsJson = False,
+    out: Annotated[str | None, Option(metavar="FILE", help="Also write the table as CSV.")] = None,
+) -> None:
     """Two runs on their common slides, with a paired interval for each metric."""
-    _show(raygleason.compare(first, second), as_json)
+    _show(raygleason.compare(first, second, out), as_json)
+
+
+@app.command()
+def view(
+    run: Run,
+    slides: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Where the slides are, if they have moved or features were given."),
+    ] = None,
+    port: Annotated[int | None, Option(metavar="N", help="The default is any free one.")] = None,
+) -> None:
+    """Show the slides at full power, under their maps, in your browser."""
+    with raygleason.view(run, slides or None, port) as viewer, contextlib.suppress(KeyboardInterrupt):
+        print(f"Open {viewer.url}")
+        print(f"From another machine, first: ssh -L {viewer.port}:127.0.0.1:{viewer.port} THIS-HOST")
+        print("Ctrl-C stops it.", flush=True)
+        viewer.wait()
 
 
 @app.command()

@@ -31,16 +31,19 @@ def chromium():
 
 
 @contextlib.contextmanager
-def visiting(browser, file):
-    """On leaving, require that the page kept to local files and raised no error or alert."""
-    with browser.new_context(viewport={"width": 1366, "height": 900}, offline=True) as context:
+def visiting(browser, place, width=1366):
+    """A file or the viewer's address. On leaving, require that the page kept to that, and raised no error or alert."""
+    url = place if isinstance(place, str) else place.as_uri()
+    home = url.partition("#")[0] if url.startswith("http") else "file://"
+    with browser.new_context(viewport={"width": width, "height": 900}, offline=home == "file://") as context:
         visit = Visit(page := context.new_page())
         page.on("request", lambda request: visit.requests.append(request.url))
-        page.on("requestfailed", lambda request: visit.complaints.append(request.url))
+        # The viewer gives up on tiles that have left the screen.
+        page.on("requestfailed", lambda request: "ABORTED" in request.failure or visit.complaints.append(request.url))
         page.on("console", lambda message: visit.complaints.append(message.text))
         page.on("pageerror", lambda error: visit.complaints.append(str(error)))
         page.on("dialog", lambda alert: (visit.complaints.append(alert.message), alert.dismiss()))
-        page.goto(file.as_uri())
+        page.goto(url)
         yield visit
     assert visit.complaints == []
-    assert [url for url in visit.requests if not url.startswith(("file://", "data:"))] == []
+    assert [url for url in visit.requests if not url.startswith((home, "data:"))] == []

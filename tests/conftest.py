@@ -94,3 +94,32 @@ def folds_in_process():
         for name in ("run_jobs", "require_visible"):
             patch.setattr(Session, name, getattr(InProcess, name))
         yield
+
+
+@pytest.fixture(scope="module")
+def stages_in_process():
+    """The same for embedding: its stages, one after another."""
+    from functools import partial
+
+    from raygleason.cluster.datasets import apply_stage
+    from raygleason.cluster.worker import Worker
+    from raygleason.pipeline import embed
+    from raygleason.slides.batches import PatchBatch
+
+    def stream(context, chain, session):
+        weights, batches = chain.args[1], map(PatchBatch, context.inputs)
+        for stage, given in ((embed.Tiler, context), (embed.Reader, context), (embed.BatchEncoder, weights)):
+            batches = apply_stage(stage(given, Worker(threads=2)), batches)
+        return embed.write_slides(batches, partial(embed.write_parquet, context, weights.id.label))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(embed.EmbedContext, "stream", stream)
+        yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.browser import chromium
+
+    with chromium() as browser:
+        yield browser

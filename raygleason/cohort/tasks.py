@@ -53,6 +53,11 @@ class Task:
         return "7" if self.only_patterns else "cancer"
 
     @property
+    def class_names(self) -> tuple[str, ...]:
+        """As a reader is shown them, since a bare 0 does not say benign."""
+        return ("benign", *(f"GG{group}" for group in self.classes[1:])) if self.name == "isup" else self.classes
+
+    @property
     def probability_columns(self) -> list[str]:
         return [f"p_{name}" for name in self.classes]
 

@@ -6,14 +6,19 @@ from raygleason.cohort.tasks import task_named
 from raygleason.evaluation.comparison import compare_predictions
 from raygleason.evaluation.predictions import countable
 from raygleason.messages.errors import InputError
-from raygleason.runs.folder import RunFolder
-from raygleason.runs.results import Comparison
-from raygleason.storage.location import PathLike
+from raygleason.runs.folder import RunFolder, to_csv
+from raygleason.runs.results import Comparison, GradingResult
+from raygleason.storage.location import Location, PathLike
 
 
-def compare(first: PathLike, second: PathLike) -> Comparison:
-    """Two runs on the slides that both scored, with a paired interval for each metric's difference."""
-    folders = [RunFolder.existing(each) for each in (first, second)]
+def compare(
+    first: PathLike | GradingResult, second: PathLike | GradingResult, out: PathLike | None = None
+) -> Comparison:
+    """Two runs on the slides that both scored, with a paired interval for each metric's difference.
+
+    `out` is a CSV file for the table.
+    """
+    folders = [RunFolder.existing(each.out if isinstance(each, GradingResult) else each) for each in (first, second)]
     metrics = [folder.metrics() or {} for folder in folders]
     for folder, found in zip(folders, metrics, strict=True):
         if not found:
@@ -32,7 +37,12 @@ def compare(first: PathLike, second: PathLike) -> Comparison:
         within_folds=[each.get("auc_within_folds", False) for each in metrics],
         unit="patient" if any(each.get("unit") == "patient" for each in metrics) else "slide",
     )
-    return Comparison(folders[0].root.uri, folders[1].root.uri, **found)
+    comparison = Comparison(folders[0].root.uri, folders[1].root.uri, **found)
+    if out is not None:
+        if (file := Location.of(out)).exists() and (file.is_folder() or file.read() != to_csv(comparison.table)):
+            raise InputError(f"{file} exists, with other content. Remove it, or give --out another file name.")
+        file.write(to_csv(comparison.table))
+    return comparison
 
 
 def _scored(folder: RunFolder) -> pd.DataFrame:

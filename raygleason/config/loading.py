@@ -15,7 +15,7 @@ from raygleason.config.encoder_recipes import recipe_in_use
 from raygleason.config.formats import graph_only, with_format_1_defaults
 from raygleason.config.options import FLAGS, Options, Overrides
 from raygleason.config.schema import Config
-from raygleason.messages.console import say
+from raygleason.messages.console import say, some
 from raygleason.messages.errors import InputError
 from raygleason.storage.location import Location, PathLike
 
@@ -162,6 +162,10 @@ def _explain(error: Any) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return _unknown(next(setting_keys({key: error["input"]})))
+    if error["type"] == "model_type":
+        return f"{key} is a group of settings. Set one of {some(k for k in setting_keys() if k.startswith(f'{key}.'))}."
+    if error["type"] == "list_type":
+        return f"{key} takes a list, as in --set '{key}=[{error['input']}]'."
     if error["type"] == "value_error":
         return error["msg"].removeprefix("Value error, ")
     advice = " In YAML, put yes and no in quotation marks." * (

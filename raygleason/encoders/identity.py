@@ -37,6 +37,18 @@ class EncoderId(Settings):
         return f"{name}-tuned-{self.tuned_sha256[:8]}" if self.tuned_sha256 else name
 
     @property
+    def origin(self) -> str:
+        """For a paper's methods. It names no local path."""
+        settings, recipe = self.settings, recipe_in_use(self.settings)
+        source = BACKBONES.get(settings.name) or (recipe.title if recipe else settings.name)
+        source = "a local file" if settings.weights or Path(source).is_absolute() else source
+        return (
+            source
+            + (f" at revision {settings.revision[:12]}" if settings.revision else "")
+            + f", SHA-256 {self.sha256[:12]}"
+        )
+
+    @property
     def content(self) -> tuple[object, ...]:
         """What shapes the embeddings, wherever the files lie."""
         return self.label, self.sha256, sorted(self.settings.options.items()), self.settings.precision

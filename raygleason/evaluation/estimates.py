@@ -8,7 +8,15 @@ import pandas as pd
 
 from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Config
-from raygleason.evaluation.metrics import Scored, interval, lead_interval, point_metrics, resampled_metrics
+from raygleason.evaluation.metrics import (
+    Scored,
+    confusion_matrices,
+    interval,
+    lead_interval,
+    left_out_metrics,
+    point_metrics,
+    resampled_metrics,
+)
 from raygleason.evaluation.predictions import predicted_labels, true_labels
 
 
@@ -18,20 +26,28 @@ class Estimate:
 
     repeats: list[dict[str, float | None]]
     resamples: dict[str, np.ndarray]
+    left_out: dict[str, np.ndarray]
+    confusion: list[list[float]]
+    """Counts by label and then by predicted class."""
 
     @classmethod
     def of(
         cls, table: pd.DataFrame, task: Task, config: Config, within_folds: bool = False, is_constant: bool = False
     ) -> "Estimate":
         """Every row has a label. Two tables of the same patients get the same resamples."""
-        points, resamples = [], []
+        points, resamples, left_out, counts = [], [], [], []
         for part in each_repeat(table):
             scored = scored_rows(part, task, within_folds or is_constant, is_constant)
             patients = part["patient_id"].astype("string").fillna("slide " + part["slide_id"].astype("string"))
             points.append(point_metrics(scored))
             groups = pd.factorize(patients, sort=True)[0]
             resamples.append(resampled_metrics(scored, groups, config.cv.bootstrap, config.seed))
-        return cls(points, {name: np.mean([each[name] for each in resamples], axis=0) for name in resamples[0]})
+            counts.append(confusion_matrices(scored, np.ones((1, len(part))))[0])
+            left_out.append(left_out_metrics(scored, groups))
+        resampled, without_each = (
+            {name: np.mean([one[name] for one in each], axis=0) for name in points[0]} for each in (resamples, left_out)
+        )
+        return cls(points, resampled, without_each, np.mean(counts, axis=0).round(1).tolist())
 
     @property
     def values(self) -> dict[str, float | None]:
@@ -40,14 +56,16 @@ class Estimate:
     def with_intervals(self) -> dict[str, Any]:
         values = self.values
         return values | {
-            "ci": {name: None if values[name] is None else interval(self.resamples[name]) for name in values}
+            "confusion": self.confusion,
+            "ci": {name: None if values[name] is None else interval(self.resamples[name]) for name in values},
         }
 
     def lead(self, other: "Estimate", metric: str) -> dict[str, Any] | None:
         ours, theirs = self.values[metric], other.values[metric]
         if ours is None or theirs is None:
             return None
-        return {"value": ours - theirs, "ci": lead_interval(self.resamples[metric], other.resamples[metric])}
+        influence = np.nanmax(np.abs(self.left_out[metric] - other.left_out[metric] - (ours - theirs)), initial=0)
+        return {"value": ours - theirs, "ci": lead_interval(self.resamples[metric], other.resamples[metric], influence)}
 
 
 def each_repeat(table: pd.DataFrame) -> list[pd.DataFrame]:

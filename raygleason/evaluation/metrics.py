@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-RESAMPLES_AT_ONCE = 100
+RESAMPLES_AT_ONCE, MOST_LEFT_OUT = 100, 1000
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
 def weighted_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarray]:
     """A value for each row of weights, NaN where the metric is undefined. Means are over the classes of the labels."""
     labels, probabilities, classes = scored.labels, scored.probabilities, scored.probabilities.shape[1]
-    confusion = (weights @ np.eye(classes**2)[labels * classes + scored.predicted]).reshape(-1, classes, classes)
+    confusion = confusion_matrices(scored, weights)
     actual, called, total = confusion.sum(axis=2), confusion.sum(axis=1), weights.sum(axis=1)
     hits = confusion.diagonal(axis1=1, axis2=2)
     squared_errors = np.square(probabilities - np.eye(classes)[labels]).sum(axis=1)
@@ -55,14 +55,28 @@ def weighted_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarra
             "brier": weights @ squared_errors / total / (2 if classes == 2 else 1),
         }
         if classes == 2:
-            (specificity, sensitivity), (npv, ppv) = (hits / actual).T, (hits / called).T
-            metrics |= {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
+            metrics |= _rates(scored, weights)
         else:
             cost = np.square(np.subtract.outer(np.arange(classes), np.arange(classes)))
             cost = cost if scored.is_ordered else np.sign(cost)
             expected = np.einsum("ri,rj,ij->r", actual, called, cost) / total
             metrics["kappa"] = 1 - np.einsum("rij,ij->r", confusion, cost) / expected
     return metrics
+
+
+def confusion_matrices(scored: Scored, weights: np.ndarray) -> np.ndarray:
+    classes = scored.probabilities.shape[1]
+    return (weights @ np.eye(classes**2)[scored.labels * classes + scored.predicted]).reshape(-1, classes, classes)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _rates(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Of two classes. Where the labels have only one, a predictive value says nothing of the model."""
+    confusion = confusion_matrices(scored, weights)
+    hits, actual = confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=2)
+    (specificity, sensitivity), predictive = (hits / actual).T, hits / confusion.sum(axis=1)
+    npv, ppv = np.where(actual.all(axis=1), predictive.T, np.nan)
+    return {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
 
 
 def point_metrics(scored: Scored) -> dict[str, float | None]:
@@ -73,7 +87,7 @@ def point_metrics(scored: Scored) -> dict[str, float | None]:
 def resampled_metrics(scored: Scored, groups: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
     """Two rows of Bayesian bootstrap values for each metric: with one more patient graded wrongly, and rightly.
 
-    A plain bootstrap gives 24 right of 24 the interval 1 to 1. For accuracy, these rows give Clopper and Pearson's.
+    A plain bootstrap gives 24 right of 24 the interval 1 to 1. For a proportion, these give Clopper and Pearson's.
     The same groups and seed give the same resamples, so two models' values pair up.
     """
     # The extra patient is shared between the classes of each stratum, as the slides are.
@@ -98,7 +112,19 @@ def resampled_metrics(scored: Scored, groups: np.ndarray, count: int, seed: int)
     parts = [
         [weighted_metrics(each, weights) for each in extended] for weights in _resamples(groups, shares, count, seed)
     ]
+    if classes == 2:  # each rate is of one class, so each class gets a whole patient
+        for part, weights in zip(parts, _resamples(groups, shares * len(set(labels)), count, seed), strict=True):
+            for metrics, each in zip(part, extended, strict=True):
+                metrics |= _rates(each, weights)
     return {name: np.hstack([[each[name] for each in part] for part in parts]) for name in parts[0][0]}
+
+
+def left_out_metrics(scored: Scored, groups: np.ndarray) -> dict[str, np.ndarray]:
+    """Each metric without each patient in turn. Among very many, no one patient matters, and none is left out."""
+    patients = np.unique(groups)
+    return weighted_metrics(
+        scored, 1.0 * (groups != patients[: MOST_LEFT_OUT * (len(patients) <= MOST_LEFT_OUT), None])
+    )
 
 
 def interval(values: np.ndarray) -> list[float] | None:
@@ -109,9 +135,13 @@ def interval(values: np.ndarray) -> list[float] | None:
     return [float(low.min()), round(float(high.max()), 12)]  # a sum of weights can pass 1 by a bit
 
 
-def lead_interval(ours: np.ndarray, theirs: np.ndarray) -> list[float] | None:
-    """Of a paired difference. The extra patient is one that only one of the two models grades rightly."""
-    return interval(ours - theirs[::-1])
+def lead_interval(ours: np.ndarray, theirs: np.ndarray, influence: float) -> list[float] | None:
+    """Of a paired difference. Each bound allows for one more patient who moves it as far as any real one does.
+
+    Without him, a lead that rests on a single patient would be positive in every resample.
+    """
+    extra = influence * np.random.default_rng(0).standard_exponential(ours.shape[1])
+    return interval((ours - theirs).mean(axis=0) + np.outer([-1, 1], extra))
 
 
 def _resamples(groups: np.ndarray, extra_shares: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:

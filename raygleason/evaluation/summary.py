@@ -40,6 +40,7 @@ def compute_metrics(
     metrics: dict[str, Any] = {
         "task": task.name,
         "classes": list(task.classes),
+        "model": config.model.kind,
         "unit": unit,
         "grouping": "patient" if has_patients else "slide",
         "n_slides": len(slides),
@@ -63,19 +64,23 @@ def compute_metrics(
         theirs = Estimate.of(rows_by(unit, table, task), task, config, within_folds, is_constant=name == "majority")
         leads = {f"{key}_lead": ours.lead(theirs, key) for key in ("auc", "kappa") if key in metrics}
         metrics["baselines"][name] = theirs.with_intervals() | {key: lead for key, lead in leads.items() if lead}
+        if name == "majority":
+            metrics["baselines"][name]["ci"]["auc"] = None
     return metrics
 
 
 def _by_grade(rows: pd.DataFrame, task: Task, config: Config) -> dict[str, dict[str, Any]]:
     """For each grade, or each class of a column: how often the class was right, and what was said."""
     has_grades = "gleason" in rows and not task.column
+    # Under a threshold the class need not follow from the score, and it is the class that is counted.
+    has_scores = has_grades and "predicted_gleason" in rows and "threshold" not in rows
     parts = {str(key): part for key, part in rows.groupby("gleason" if has_grades else "label")}
     found = {}
     for name in sorted(parts, key=(lambda text: parse_gleason(text).rank) if has_grades else task.classes.index):
         part, estimate = parts[name], Estimate.of(parts[name], task, config).with_intervals()
-        said = each_repeat(part)[0]["predicted_gleason" if "predicted_gleason" in part else "predicted"]
-        found[name] = {"n": len(said), "agreement": estimate["accuracy"], "ci": estimate["ci"]["accuracy"]}
-        if has_grades and "predicted_isup" in part and (group := parse_gleason(name).group) is not None:
+        said, repeats = part["predicted_gleason" if has_scores else "predicted"], len(each_repeat(part))
+        found[name] = {"n": len(said) // repeats, "agreement": estimate["accuracy"], "ci": estimate["ci"]["accuracy"]}
+        if has_scores and (group := parse_gleason(name).group) is not None:
             found[name]["same_group"] = float((part["predicted_isup"] == group).mean())
-        found[name]["called"] = said.value_counts().to_dict()
+        found[name]["called"] = (said.value_counts() / repeats).round(1).to_dict()
     return found

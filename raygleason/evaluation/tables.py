@@ -13,7 +13,7 @@ METRICS = {
     "npv": "NPV",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
-    "f1": "F1",
+    "f1": "Macro F1",
     "brier": "Brier score",
 }
 BASELINES = {
@@ -30,9 +30,9 @@ def headline_metric(metrics: dict[str, Any]) -> str:
 
 def models_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Ours first, then the baselines, by their names in a table."""
-    unit = metrics.get("unit", "slide")
-    ours = {f"raygleason, by {unit}": metrics}
-    ours |= {"raygleason, by patient": metrics["by_patient"]} if metrics["by_patient"] and unit == "slide" else {}
+    unit, name = metrics.get("unit", "slide"), f"raygleason ({metrics.get('model', 'graph')})"
+    ours = {f"{name}, by {unit}": metrics}
+    ours |= {f"{name}, by patient": metrics["by_patient"]} if metrics["by_patient"] and unit == "slide" else {}
     return ours | {BASELINES.get(name, name): values for name, values in metrics["baselines"].items()}
 
 
@@ -42,9 +42,19 @@ def summary_table(metrics: dict[str, Any]) -> pd.DataFrame:
     for name, values in models_of(metrics).items():
         row = {title: with_interval(values[key], values["ci"][key]) for key, title in METRICS.items() if key in values}
         if found := values.get(f"{lead}_lead"):
-            row[f"Our {METRICS[lead].replace('K', 'k')} lead"] = with_interval(found["value"], found["ci"])
-        rows.append({"Model": name} | row)
+            row[f"{METRICS[lead]}, raygleason less this"] = with_interval(found["value"], found["ci"])
+        rows.append({"Model": name} | _counts(values.get("confusion")) | row)
     return pd.DataFrame(rows).fillna("")
+
+
+def _counts(confusion: list[list[float]] | None) -> dict[str, str]:
+    if not confusion:  # format 1
+        return {}
+    counts = {"n": f"{sum(map(sum, confusion)):,.0f}"}
+    if len(confusion) == 2:
+        (tn, fp), (fn, tp) = confusion
+        counts |= {"Positive": f"{fn + tp:,.0f}", "TP, FN, FP, TN": f"{tp:g}, {fn:g}, {fp:g}, {tn:g}"}
+    return counts
 
 
 def grade_table(metrics: dict[str, Any]) -> pd.DataFrame:
@@ -55,16 +65,20 @@ def grade_table(metrics: dict[str, Any]) -> pd.DataFrame:
             f"{metrics['unit'].capitalize()}s": each["n"],
             "Right class": with_interval(each["agreement"], each["ci"]),
             **({"Same grade group": with_interval(each["same_group"], None)} if "same_group" in each else {}),
-            "Called": ", ".join(f"{said} ({count:,})" for said, count in each["called"].items()),
+            "Called": ", ".join(f"{said} ({count:g})" for said, count in each["called"].items()),
         }
         for name, each in metrics.get("by_grade", {}).items()
     ]
     return pd.DataFrame(rows).fillna("")
 
 
-def comparison_table(found: dict[str, Any]) -> pd.DataFrame:
+def comparison_table(found: dict[str, Any], names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Metric": title} | {side.capitalize(): with_interval(v["value"], v["ci"]) for side, v in found[key].items()}
+        {"Metric": title}
+        | {
+            name: with_interval(v["value"], v["ci"])
+            for name, v in zip([*names, "Difference"], found[key].values(), strict=True)
+        }
         for key, title in METRICS.items()
         if key in found
     )
@@ -76,8 +90,13 @@ def threshold_sentence(metrics: dict[str, Any]) -> str:
         return ""
     positive = f"The positive class is {metrics['classes'][1]}."
     if not (threshold := metrics.get("threshold")):
-        return positive
-    whose = "Each fold's threshold" if len(metrics["folds"]) > 1 else "The threshold"
+        is_constant = {metrics["sensitivity"], metrics["specificity"]} == {0, 1}
+        advice = (
+            " All were put in one class, as is usual where the other is rare: train with threshold.sensitivity set."
+        )
+        return positive + advice * is_constant
+    own = [fold["threshold"] for fold in metrics["folds"]]
+    whose = f"Each fold's threshold ({min(own):.3g} to {max(own):.3g})" if len(own) > 1 else "The threshold"
     return (
         f"{positive} {whose} was chosen on training patients for a {threshold['metric']} of {threshold['level']:g}; "
         f"the saved model's is {threshold['value']:.3g}."
@@ -88,7 +107,12 @@ def repeats_sentence(metrics: dict[str, Any]) -> str:
     if "repeats" not in metrics:
         return ""
     values = pd.DataFrame(metrics["repeats"], dtype=float)[key := headline_metric(metrics)]
-    return f"Metrics are the mean of {len(values)} repeats ({METRICS[key]} {values.min():.3f} to {values.max():.3f})."
+    is_redrawn = metrics["fold_source"] == "raygleason" and metrics["grouping"] != "site"
+    spread = f"{METRICS[key]} {values.min():.3f} to {values.max():.3f}"
+    same = (
+        "" if is_redrawn else ", which differ only in the weights' seed: they test the same patients in the same folds"
+    )
+    return f"Metrics and counts are the mean of {len(values)} repeats ({spread}){same}."
 
 
 def with_interval(value: float | None, bounds: list[float] | None) -> str:

@@ -21,6 +21,8 @@ class Bag:
     encoder: str | None = None
     slide_fingerprint: str | None = None
     tuned_its_encoder: bool = False
+    mpp: float | None = None
+    """Of level 0, where that is known."""
 
     @classmethod
     def joined(cls, bags: list["Bag"], max_patches: int | None = None) -> "Bag":

@@ -45,4 +45,11 @@ def read_embeddings(content: bytes) -> Bag:
     metadata = json.loads(table.schema.metadata[FOOTER_KEY])
     features = table["embedding"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     xy = np.column_stack([table["x"].to_numpy(), table["y"].to_numpy()])
-    return Bag(features, xy, metadata["size"], encoder=metadata["encoder"], slide_fingerprint=metadata["fingerprint"])
+    return Bag(
+        features,
+        xy,
+        metadata["size"],
+        encoder=metadata["encoder"],
+        slide_fingerprint=metadata["fingerprint"],
+        mpp=metadata["mpp"],
+    )

@@ -70,7 +70,13 @@ def _check_common_ids(sources: list[Source]) -> None:
         # Case numbers in one table must not be taken for the patient numbers of another.
         name = source.table.name(source.role)
         places = places_of(name, other.table.header)
-        if places and source.role in other.table.places and other.table.places[source.role] not in places:
+        are_barcodes = all(parse_barcode(key) for key in source.by_id)  # which mean the same in any column
+        if (
+            places
+            and not are_barcodes
+            and source.role in other.table.places
+            and other.table.places[source.role] not in places
+        ):
             raise InputError(
                 f"both have a column {name!r}, but the {source.role} in {other.name} is "
                 f"{other.table.name(source.role)!r}. To join on {name!r}, use --set 'labels.{source.role}={name}'."

@@ -29,7 +29,7 @@ from raygleason.pipeline.inputs import Features
 from raygleason.reporting.explanations import explain
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.manifest import fold_source, task_of
-from raygleason.runs.splits import plan_folds
+from raygleason.runs.splits import plan_folds, review_plan
 from raygleason.storage.layout import JobFiles
 from raygleason.storage.location import digest
 
@@ -227,6 +227,8 @@ def plan_experiments(
     plans = [plan_folds(records, excluded, config, repeat) for repeat in range(config.cv.repeats)]
     if len(copies := plans[0]["slide_id"][plans[0]["fingerprint"].duplicated(keep=False)]):
         manifest.note(f"Files that are copies of each other share a fold: {some(copies)}.")
+    for note in review_plan(plans[0], task, config, manifest.unit):
+        manifest.note(note)
     summaries = [by_id[slide_id] for slide_id in plans[0]["slide_id"]]
 
     experiments, source = [], fold_source(records, config)

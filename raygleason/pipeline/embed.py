@@ -21,7 +21,7 @@ from raygleason.messages.console import progress, say
 from raygleason.messages.errors import SlideError
 from raygleason.pipeline.embed_context import EmbedContext, SlideInput, SlideResult, write_slides
 from raygleason.pipeline.inputs import Features, Slides
-from raygleason.reporting.pictures import draw_tiling
+from raygleason.reporting.pictures import draw_mask, draw_tiling
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.manifest import SlideRecord
 from raygleason.slides.batches import PatchBatch, split_positions
@@ -83,15 +83,20 @@ class Tiler:
 
     def _tile(self, slide: Slide, batch: PatchBatch) -> PatchBatch:
         config, source, threads = self.context.config, self.context.inputs[batch.slide_id], self.threads
+        pictures = None if self.context.for_finetuning else self.context.folder.pictures(source.name)
         with watchdog(config.slides.stall_seconds):
             scale = resolve_scale(slide, config.tiling.mpp, source.table_mpp, config.slides.mpp)
             grid = Grid.plan(slide, scale.mpp, config.tiling)
             mask = mask_slide(slide, grid, scale.mpp, threads)
-            tissue = tissue_positions(slide, grid, mask, config.tiling, config.selection)
+            try:
+                tissue = tissue_positions(slide, grid, mask, config.tiling, config.selection)
+            except SlideError:
+                if pictures:
+                    draw_mask(pictures, grid, mask, np.empty((0, 2)))  # it shows why there is no patch
+                raise
             # By content, so that a renamed slide gives the same result. The paper's configs keep their released draw.
             rng = slide_rng(config.seed, batch.slide_id if config.selection.exhaustive else source.fingerprint)
             selected, scores = select_positions(slide, grid, tissue, config.selection, rng, threads)
-        pictures = None if self.context.for_finetuning else self.context.folder.pictures(source.name)
         return replace(
             batch,
             format=slide.format,
@@ -220,6 +225,7 @@ def embed_slides(
     for result in results:
         if result.error:
             manifest.records[result.slide_id].exclude(result.status, result.error)
+            manifest.records[result.slide_id].pictures = inputs[result.slide_id].name
         else:
             manifest.records[result.slide_id].set_embedded(inputs[result.slide_id].name, result.metadata)
 

@@ -11,7 +11,6 @@ from raygleason.cohort.grade import count_grades
 from raygleason.config.version import VERSION
 from raygleason.evaluation.predictions import outside_task
 from raygleason.evaluation.summary import compute_metrics
-from raygleason.evaluation.threshold import cases_needed
 from raygleason.features.bag import MEAN
 from raygleason.features.summary import FeatureSummary, common_encoder
 from raygleason.models.card import ModelCard, checksum, patient_fingerprint
@@ -88,7 +87,7 @@ def _metrics(
     scored = ours.assign(gleason=ours["slide_id"].map(manifest.gleason()))
     metrics = compute_metrics(scored, baselines, task, config, by_site or source == "fold", experiment.unit)
     metrics["fold_source"] = source
-    if by_site:
+    if by_site or config.cv.test_sites:
         metrics["grouping"] = "site"
     for fold, result in zip(metrics["folds"], results, strict=True):
         trained = set(plan["label"][plan["fold"] != fold["fold"]])
@@ -100,13 +99,6 @@ def _metrics(
         metric, level = target
         value = float(np.median([result["threshold"] for result in results]))
         metrics["threshold"] = {"metric": metric, "level": level, "value": value}
-        relevant = plan[(plan["label"] == int(metric == "sensitivity")) & ~plan["finetuned"]]
-        fewest = min(len(experiment.cases(relevant[relevant["fold"] != fold])) for fold in experiment.folds())
-        if fewest < cases_needed(level):
-            manifest.note(
-                f"A {metric} of {level:g} takes {cases_needed(level)} training {experiment.unit}s of its class to set, "
-                f"and there are {fewest}. Expect less."
-            )
     if config.cv.paper_protocol:
         best = pd.DataFrame([result["paper_protocol"] for result in results]).mean().to_dict()
         metrics["paper_protocol"] = best | {"note": "Optimistic: each fold's best epoch, chosen on its test slides."}

@@ -1,6 +1,6 @@
 """What a step is given: slides or feature files, found, matched to their labels and checked before any heavy work."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -25,8 +25,8 @@ from raygleason.labels.sources import Tables, load_tables
 from raygleason.messages.console import say
 from raygleason.messages.errors import InputError
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.manifest import BENIGN, NO_LABEL, NO_VALUE, Manifest, SlideRecord, labels_for
-from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds
+from raygleason.runs.manifest import BENIGN, NO_LABEL, NO_VALUE, Manifest, SlideRecord, labels_for, task_of
+from raygleason.runs.splits import finetune_patients, finetune_slides, plan_folds, review_plan
 from raygleason.slides.discovery import PICTURES, SlideFile, find_slides, is_slide, slides_among
 from raygleason.slides.probe import Probe, probe
 from raygleason.slides.readers.opening import fingerprint
@@ -77,7 +77,7 @@ class Features:
 
     def pictures(self) -> dict[str, SlidePictures]:
         records = self.manifest.records.values()
-        return {each.slide_id: self.run.pictures(each.name) for each in records if self.run and each.name}
+        return {each.slide_id: self.run.pictures(each.pictures) for each in records if self.run and each.pictures}
 
     def summarise(
         self, max_patches: int | None, seed: int, session: Session | None = None, cache: Location | None = None
@@ -124,20 +124,18 @@ def require_trainable(manifest: Manifest, config: Config) -> None:
     manifest.skip_ungraded(config)
     manifest.require_usable()
     finetuned = finetune_patients(finetune_slides(manifest.usable, config)) if config.finetune.epochs else None
-    plan_folds(manifest.usable, finetuned or FinetunePatients(), config)
+    plan = plan_folds(manifest.usable, finetuned or FinetunePatients(), config)
+    for note in review_plan(plan, task_of(manifest.usable, config), config, manifest.unit):
+        manifest.note(note)
 
 
-def discover_slides(source: Paths, labels: Tables | None, config: Config) -> list[SlideFile]:
-    """Where file names can be read in two ways, the label table decides."""
+def discover_slides(source: Paths, config: Config, matches: Callable[[list[str]], int]) -> list[SlideFile]:
+    """Where file names can be read in two ways, `matches` decides: it counts the ids that are expected."""
     listing = find_files(source := locations(source))
-
-    def matches(slide_ids: list[str]) -> int:
-        return len(labels_for(slide_ids, tables, config).by_slide) if (tables := load_tables(labels)) else 0
-
     if config.slides.tiles:
         readings = find_tiles(listing, config.slides.tile_names)
         return max(readings, key=lambda slides: matches([slide.slide_id for slide in slides]))
-    if config.slides.tiles is None and look_like_tiles(listing) and not matches([file.stem for file in listing]):
+    if config.slides.tiles is None and look_like_tiles(listing, matches):
         raise InputError(
             f"{described(source)} seems to hold tiles that were cut from slides. Use --set slides.tiles=true, with "
             "their µm per pixel as --mpp. If each is a slide of its own, use --set slides.tiles=false."
@@ -150,8 +148,11 @@ def discover_slides(source: Paths, labels: Tables | None, config: Config) -> lis
 
 
 def inspect_slides(source: Paths, labels: Tables | None, config: Config) -> Slides:
-    files = {file.slide_id: file for file in discover_slides(source, labels, config)}
-    manifest = Manifest.of(files)
+    def labelled(slide_ids: list[str]) -> int:
+        return len(labels_for(slide_ids, tables, config).by_slide) if (tables := load_tables(labels)) else 0
+
+    files = {file.slide_id: file for file in discover_slides(source, config, labelled)}
+    manifest = Manifest({slide_id: SlideRecord(slide_id, path=file.path) for slide_id, file in files.items()})
     if config.slides.tiles:
         first, count = next(iter(files.values())), sum(len(file.parts) for file in files.values())
         place = "at ({:g}, {:g})".format(*first.tiles[0]) if first.tiles else "with no coordinates"

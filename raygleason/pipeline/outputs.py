@@ -35,10 +35,12 @@ def save_grades(
     folder.write_table("predictions", predictions.astype(texts), csv=True)
     if predictions["patient_id"].notna().any():
         folder.write_table("patients", by_patient(predictions, task), csv=True)
-    folder.write_table("evidence", evidence)
+    folder.write_table("evidence", evidence.sort_values("slide_id", kind="stable"))
     folder.update(
         notes=features.manifest.notes, embedded=bool(features.run), embeddings_in=elsewhere, classes=task.classes
     )
+    if provenance := features.provenance:
+        folder.update(weights=provenance.recipe.encoder.origin)
     if metrics:
         folder.write_table("summary", summary_table(metrics), csv=True)
         folder.write_table("agreement", grade_table(metrics).astype(str), csv=True)

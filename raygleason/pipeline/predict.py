@@ -119,7 +119,8 @@ def predict_grades(
             show(len(graded))
     _save_results([graded[record.slide_id] for record in records], features, card, model, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
-    folder.update(edges=card.graph.edges, groups=card.groups, unit=card.unit)
+    folder.update(edges=card.graph.edges, groups=card.groups, unit=card.unit, unseen_grades=card.unseen_grades)
+    folder.update(model_version=card.version or "0.1.0")
     write_report(folder)
 
 

@@ -26,11 +26,15 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
         return
     if (recipe := recipe_named(run.info.get("encoder") or "")) and recipe.pretrained_on_tcga:
         yield f"{recipe.title} was pretrained on TCGA.", "Results on TCGA slides may flatter it."
-    if run.config.model.kind == "patterns":
+    if run.unit == "patient":
+        yield "Labels are the patients'.", "A slide need not show its patient's grade, so only patients count as wrong."
+    if run.has_patterns:
         yield from _of_patterns(run, run.predictions)
     elif run.task.caveat:
         yield run.task.caveat
     if run.is_prediction:
+        if unseen := run.info.get("unseen_grades"):
+            yield "The model never saw some grades.", f"It was trained on no slide of {', '.join(unseen)}."
         total = len(run.predictions)
         if seen := run.predictions["seen_in_training"].sum():
             yield f"Seen in training: {seen:,} of {total:,}.", "No metric counts these slides."

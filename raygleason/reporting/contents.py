@@ -36,8 +36,8 @@ class RunContents:
             needed += [folder.table("predictions"), folder.metrics_file]
         if missing := [file.name for file in needed if not file.exists()]:
             raise InputError(f"{folder.root} has no {missing[0]}. Run its command again to finish it.")
-        if "encoder" not in info and (provenance := folder.provenance()):
-            info["encoder"] = provenance.recipe.encoder.label
+        if provenance := folder.provenance():
+            info = {"encoder": provenance.recipe.encoder.label, "weights": provenance.recipe.encoder.origin} | info
         return cls(
             folder,
             info,
@@ -65,6 +65,27 @@ class RunContents:
     def scored(self) -> pd.DataFrame:
         assert self.predictions is not None
         return countable(self.predictions)
+
+    @property
+    def has_patterns(self) -> bool:
+        return self.config.model.kind == "patterns"
+
+    @property
+    def prediction_rule(self) -> str:
+        """How the predicted class follows from the probabilities, where it need not be the likeliest."""
+        if self.predictions is not None and "threshold" in self.predictions:
+            return f"Predicted is {self.task.classes[1]} if its probability reaches the threshold, however low that is."
+        if self.has_patterns:
+            given = (
+                "" if 0 in self.task.class_of_group else "These are given that the slide is in one of these classes. "
+            )
+            return (
+                f"{given}The model first decides on cancer, then takes the median grade of a cancer, so the predicted "
+                "class need not be the likeliest."
+            )
+        if self.task.is_binary or not self.task.is_ordered:
+            return "Predicted is the likeliest class."
+        return "Predicted is the median class, which is the nearest on average and need not be the likeliest."
 
     @property
     def unit(self) -> Unit:

@@ -3,22 +3,23 @@
 import io
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
 
+from raygleason.cohort.scores import PATTERNS
 from raygleason.config.schema import Tiling
 from raygleason.features.bag import Bag
-from raygleason.reporting.pictures import evidence_colours, pattern_colours
+from raygleason.reporting.pictures import PATTERN_COLOURS, map_colours
+from raygleason.reporting.regions import find_regions
 from raygleason.slides.scale import MPP_AT_POWER_1
 
 
 def qupath_geojson(patches: pd.DataFrame, origin: Sequence[int] = (0, 0)) -> bytes:
     """QuPath crops a slide to its scanned area, and counts from that area's `origin`."""
-    colours = (
-        pattern_colours(dict(patches)) if "p_tumour" in patches else evidence_colours(patches["evidence"].to_numpy())
-    )
+    colours = map_colours(dict(patches))
     squares = (patches[["x", "y", "size"]].to_numpy(float) - [*origin, 0]).tolist()
     measured = patches.filter(regex="^(evidence|cluster|p_.*)$").astype(float).dropna(axis=1)
     measured = measured.drop(columns="cluster") if (measured["cluster"] < 0).any() else measured
@@ -39,7 +40,28 @@ def qupath_geojson(patches: pd.DataFrame, origin: Sequence[int] = (0, 0)) -> byt
             squares, colours.tolist(), measured.to_dict("records"), strict=True
         )
     ]
+    features += _annotations(patches, origin) if "p_tumour" in patches else []
     return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+
+
+def _annotations(patches: pd.DataFrame, origin: Sequence[int]) -> list[dict[str, Any]]:
+    """The tumour's regions, with a class for each pattern, named and ordered as the viewer steps through them."""
+    colours = dict(zip(PATTERNS, PATTERN_COLOURS.tolist(), strict=True))
+    return [
+        {
+            "type": "Feature",
+            "geometry": region.geometry,
+            "properties": {
+                "objectType": "annotation",
+                "name": f"Region {number}",
+                "classification": {"name": f"Pattern {region.pattern}", "color": colours[region.pattern or 0]},
+                "measurements": {"patches": region.patches, "mean probability": region.probability},
+            },
+        }
+        for number, region in enumerate(
+            find_regions(patches.assign(x=patches["x"] - origin[0], y=patches["y"] - origin[1])), 1
+        )
+    ]
 
 
 def trident_hdf5(slide_id: str, bag: Bag, mpp: float, tiling: Tiling) -> bytes:

@@ -52,7 +52,7 @@ def draw_figures(
     probabilities = scored[task.probability_columns].to_numpy()
     with matplotlib.style.context(["default", STYLE]):
         # One curve would pool scores that cannot be compared.
-        figures = [_roc(labels, probabilities, task)] if len(set(labels)) > 1 and not within_folds else []
+        figures = [_roc(labels, called, probabilities, task)] if len(set(labels)) > 1 and not within_folds else []
         figures += [_confusion(labels, called, task, unit), _calibration(labels, probabilities, task, unit)]
         return figures if curves is None else [*figures, _learning(curves)]
 
@@ -67,18 +67,24 @@ def reliability(happened: np.ndarray, stated: np.ndarray) -> pd.DataFrame:
     return table.assign(low=centre - reach, high=centre + reach)
 
 
-def _roc(labels: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigure:
+def _roc(labels: np.ndarray, called: np.ndarray, probabilities: np.ndarray, task: Task) -> SavedFigure:
     axes, binary = _unit_axes("1 − specificity", "Sensitivity"), len(task.classes) == 2
     for index in [1] if binary else np.unique(labels):
         false, true, _ = roc_curve(labels == index, probabilities[:, index])
         # The table's own arithmetic, so that the two never round apart.
         auc = point_metrics(Scored.of((labels == index).astype(int), probabilities[:, [index, index]]))["auc"]
-        name = f"{task.classes[index]}: AUC {auc:.3f}"
+        name = f"{task.class_names[index]}: AUC {auc:.3f}"
         axes.plot(
             false, true, color=BLUE if binary else CLASS_COLOURS[index % len(CLASS_COLOURS)], linewidth=1.6, label=name
         )
+    if binary:
+        axes.plot(called[labels == 0].mean(), called[labels == 1].mean(), "o", color=ORANGE, label="As predicted")
     axes.legend(loc="lower right")
-    caption = f"With {task.classes[1]} as the positive class." if binary else "Each class against the rest."
+    caption = (
+        f"With {task.classes[1]} as the positive class. The predicted classes may lie off the curve."
+        if binary
+        else "Each class against the rest."
+    )
     return _saved(axes, "roc", "ROC curve", caption)
 
 
@@ -91,7 +97,10 @@ def _confusion(labels: np.ndarray, called: np.ndarray, task: Task, unit: str) ->
         colour = "white" if shares[row, column] > 0.6 else "black" if count else GREY
         points = 13 if size == 2 else 9
         axes.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, size=points)
-    names = [name if len(name) <= (most := MOST_LETTERS // size) else name[: most - 1] + "…" for name in task.classes]
+    axes.tick_params(labelsize=10 if size == 2 else 8)
+    names = [
+        name if len(name) <= (most := MOST_LETTERS // size) else name[: most - 1] + "…" for name in task.class_names
+    ]
     axes.set_xticks(np.arange(size) + 0.5, names)
     axes.set_yticks(np.arange(size) + 0.5, names, rotation=90 * (max(map(len, names)) > 3), va="center")
     axes.invert_yaxis()

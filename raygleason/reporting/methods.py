@@ -8,10 +8,11 @@ from raygleason.reporting.contents import RunContents
 
 
 def methods(run: RunContents) -> list[str]:
-    """A paragraph each for the features, the model and its evaluation."""
+    """A paragraph each for the features, the model, its evaluation and the software."""
     paragraphs = [_features(run)]
     if run.predictions is not None:
         paragraphs += [_model(run), _evaluation(run)]
+    paragraphs.append(_software(run))
     return [text for sentences in paragraphs if (text := " ".join(filter(None, sentences)))]
 
 
@@ -40,6 +41,19 @@ def _features(run: RunContents) -> Iterator[str]:
             yield "The encoder was tuned when the model was trained."
         else:
             yield "The encoder was not tuned."
+    if weights := run.info.get("weights"):
+        yield f"Its pretrained weights were from {weights}."
+
+
+def _software(run: RunContents) -> Iterator[str]:
+    version = run.info.get("version", "0.1.0")  # which did not record itself
+    yield f"The work was done with raygleason {version}."
+    if run.info.get("model_version", version) != version:
+        yield f"The model was trained with {run.info['model_version']}."
+    yield (
+        "It builds on N. Jiang et al., Weakly Supervised Gleason Grading of Prostate Cancer Slides using Graph Neural "
+        "Network, ICPRAM 2021, doi:10.5220/0010264804260434."
+    )
 
 
 def _patches(config: Config) -> Iterator[str]:
@@ -64,6 +78,7 @@ def _patches(config: Config) -> Iterator[str]:
 
 def _model(run: RunContents) -> Iterator[str]:
     graph, model = run.config.with_edges(run.info.get("edges") == "spatial").graph, run.config.model
+    yield run.task.definition
     if run.info.get("unit", run.unit) == "patient":
         yield "Labels were the patients', so training took all of a patient's slides as one bag of patches."
     if model.kind == "pooled":
@@ -154,7 +169,6 @@ def _evaluation(run: RunContents) -> Iterator[str]:
     if not (metrics := run.metrics):
         return
     unit = "patient" if metrics["n_patients"] else "slide"
-    yield run.task.definition
     if metrics.get("fold_source") == "split":
         cv, tested = run.config.cv, "the label table's test rows"
         if cv.test_share:
@@ -187,7 +201,7 @@ def _evaluation(run: RunContents) -> Iterator[str]:
         yield "The predicted class is the likeliest. Kappa is unweighted."
         yield "AUC is the mean of each class's against the rest."
     elif not run.task.is_binary:
-        given = ", given cancer, unless benign is likelier than cancer" * (run.config.model.kind == "patterns")
+        given = ", given cancer, unless benign is likelier than cancer" * run.has_patterns
         yield f"The predicted group is the median of the probabilities{given}. Kappa has quadratic weights."
         yield "AUC is the mean of each group's against the rest."
     yield "F1 is the mean over the classes that the labels have."

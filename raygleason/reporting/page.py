@@ -22,6 +22,7 @@ from raygleason.reporting.caveats import caveats
 from raygleason.reporting.contents import RunContents
 from raygleason.reporting.methods import counted, methods
 from raygleason.reporting.tables import grade_counts, remarks, slide_table
+from raygleason.reporting.verdict import verdict
 
 if TYPE_CHECKING:
     from raygleason.reporting.figures import SavedFigure
@@ -29,13 +30,15 @@ if TYPE_CHECKING:
 
 def render_page(run: RunContents, figures: Sequence["SavedFigure"]) -> str:
     style, script = (
-        (files(__package__) / "templates" / name).read_text("utf-8") for name in ("report.css", "report.js")
+        "".join((files(__package__) / "templates" / name).read_text("utf-8") for name in names)
+        for names in (("base.css", "report.css"), ("slide-list.js", "report.js"))
     )
-    return _template().render(
+    return render(
+        "report.html",
         run=run,
         metrics=run.metrics,
         question=run.task.title,
-        sides=run.task.sides,
+        verdict=verdict(run.metrics),
         metric_names={key: name for key, name in METRICS.items() if key in run.metrics},
         headline=headline_metric(run.metrics),
         models=models_of(run.metrics) if run.metrics else {},
@@ -52,14 +55,17 @@ def render_page(run: RunContents, figures: Sequence["SavedFigure"]) -> str:
         remarks=remarks(run),
         slide_table=slide_table(run),
         methods=methods(run),
-        palette=pictures,
         style=style,
         script=script,
     )
 
 
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
 @functools.cache
-def _template() -> jinja2.Template:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -77,7 +83,8 @@ def _template() -> jinja2.Template:
         counted=counted,
         duration=_duration,
     )
-    return environment.get_template("report.html")
+    environment.globals["palette"] = pictures
+    return environment
 
 
 def _base64(content: bytes) -> str:

@@ -1,7 +1,7 @@
 """Each slide's pictures, drawn over an overview of the scan itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -15,7 +15,6 @@ from raygleason.slides.tissue import Masks
 from raygleason.storage.layout import SlidePictures
 
 LONGEST_SIDE, SHORTEST_LONG_SIDE = 1200, 600
-CLOSE_UPS = 4
 EVIDENCE_RANGE = 6.0
 PATCH_GREEN, INK_YELLOW, GLASS_GREY = (0, 120, 40), (255, 210, 0), (150, 165, 180)
 LOW_BLUE, HIGH_RED = (33, 102, 172), (200, 30, 30)
@@ -34,10 +33,11 @@ CLUSTER_COLOURS = np.array(
 
 @dataclass(frozen=True)
 class Canvas:
-    """`scale` is these pixels for each unit of the patches' coordinates."""
+    """`scale` is these pixels for each unit of the patches' coordinates, and `origin` where their corner lies."""
 
     pixels: np.ndarray
     scale: float
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
     @classmethod
     def of(cls, overview: np.ndarray, downsample: float) -> "Canvas":
@@ -46,16 +46,9 @@ class Canvas:
         pixels = cv2.resize(overview, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
         return cls(pixels, zoom / downsample)
 
-    @classmethod
-    def blank(cls, xy: np.ndarray, size: float) -> "Canvas":
-        """For features that come without their slide."""
-        extent = np.maximum(xy.max(axis=0), 0) + size
-        scale = SHORTEST_LONG_SIDE / extent.max()
-        return cls(np.full((*np.ceil(extent[::-1] * scale).astype(int), 3), 245, np.uint8), scale)
-
     def boxes(self, xy: np.ndarray, size: float) -> list[list[list[int]]]:
-        near = np.rint(xy * self.scale)
-        return np.stack([near, np.maximum(np.rint((xy + size) * self.scale) - 1, near)], axis=1).astype(int).tolist()
+        near, far = (np.rint((corner - self.origin) * self.scale) for corner in (xy, xy + size))
+        return np.stack([near, np.maximum(far - 1, near)], axis=1).astype(int).tolist()
 
     def painted(self, xy: np.ndarray, size: float, colours: np.ndarray) -> np.ndarray:
         """Over grey tissue, since pink and purple would shift the colours' meaning."""
@@ -63,7 +56,7 @@ class Canvas:
         paint = grey.copy()
         for (near, far), colour in zip(self.boxes(xy, size), colours.tolist(), strict=True):
             cv2.rectangle(paint, near, far, colour, cv2.FILLED)
-        return cv2.addWeighted(grey, 0.4, paint, 0.6, 0)
+        return cv2.addWeighted(grey, 0.55, paint, 0.45, 0)
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
@@ -74,13 +67,18 @@ def draw_tiling(
     pictures: SlidePictures, grid: Grid, mask: SlideMask, tissue: np.ndarray, scores: np.ndarray, selected: np.ndarray
 ) -> float:
     """Save the overview, the mask and the blue-ratio map, and give their scale."""
-    canvas = Canvas.of(mask.overview.pixels, mask.overview.downsample)
+    canvas = draw_mask(pictures, grid, mask, selected)
     if np.isnan(scores).any():
         scores = estimated_blue_ratios(grid, mask.overview, tissue)
     pictures.overview.write(jpeg(canvas.pixels))
-    pictures.mask.write(jpeg(_mask_picture(canvas, mask.masks, grid.base_corners(selected), grid.base_side)))
     pictures.blue_ratio.write(jpeg(canvas.painted(grid.base_corners(tissue), grid.base_side, _viridis(scores))))
     return canvas.scale
+
+
+def draw_mask(pictures: SlidePictures, grid: Grid, mask: SlideMask, selected: np.ndarray) -> Canvas:
+    canvas = Canvas.of(mask.overview.pixels, mask.overview.downsample)
+    pictures.mask.write(jpeg(_mask_picture(canvas, mask.masks, grid.base_corners(selected), grid.base_side)))
+    return canvas
 
 
 def _mask_picture(canvas: Canvas, masks: Masks, xy: np.ndarray, side: float) -> np.ndarray:
@@ -102,6 +100,11 @@ def _viridis(scores: np.ndarray) -> np.ndarray:
     return cv2.applyColorMap(shades[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
 
 
+def map_colours(patches: Mapping[str, Any]) -> np.ndarray:
+    """Of one slide's evidence table: its patterns if the model has any, and otherwise its evidence."""
+    return pattern_colours(patches) if "p_tumour" in patches else evidence_colours(np.asarray(patches["evidence"]))
+
+
 def evidence_colours(evidence: np.ndarray) -> np.ndarray:
     """One scale for every slide, so that pictures can be compared."""
     stops = np.array([LOW_BLUE, (255, 255, 255), HIGH_RED])
@@ -121,35 +124,3 @@ def cluster_colours(clusters: np.ndarray) -> np.ndarray:
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     places = np.argsort(np.argsort(-sizes, kind="stable"))[members]
     return np.vstack([CLUSTER_COLOURS, np.full(3, 160, np.uint8)])[np.minimum(places, len(CLUSTER_COLOURS))]
-
-
-def extreme_rows(evidence: np.ndarray) -> list[np.ndarray]:
-    """The patches that speak most for the higher grade, and those that speak most for the lower."""
-    order = np.argsort(-evidence, kind="stable")
-    return [order[:CLOSE_UPS], order[::-1][:CLOSE_UPS]]
-
-
-def pattern_rows(patches: Mapping[str, Any]) -> list[np.ndarray]:
-    """For each cluster that the slide has, from pattern 5 down to benign, the patches that most surely belong to it."""
-    p_tumour = np.nan_to_num(patches["p_tumour"], nan=1)
-    sureness = {pattern: p_tumour * patches[f"p_pattern_{pattern}"] for pattern in PATTERNS[::-1]} | {0: 1 - p_tumour}
-    members = {cluster: np.flatnonzero(patches["cluster"] == cluster) for cluster in sureness}
-    return [
-        rows[np.argsort(-sureness[each][rows], kind="stable")[:CLOSE_UPS]]
-        for each, rows in members.items()
-        if len(rows)
-    ]
-
-
-def patch_sheet(rows: list[list[np.ndarray]], colours: list[np.ndarray]) -> np.ndarray:
-    """Each patch is framed in its colour on the map. Short rows are filled with white."""
-
-    def framed(patch: np.ndarray, colour: np.ndarray) -> np.ndarray:
-        inner = cv2.copyMakeBorder(patch, *[6] * 4, cv2.BORDER_CONSTANT, value=colour.tolist())  # type: ignore[call-overload]
-        return np.pad(inner, ((3, 3), (3, 3), (0, 0)), constant_values=255)
-
-    strips = [np.hstack(list(map(framed, *row))) for row in zip(rows, colours, strict=True)]
-    width = max(strip.shape[1] for strip in strips)
-    return np.vstack(
-        [np.pad(each, ((0, 0), (0, width - each.shape[1]), (0, 0)), constant_values=255) for each in strips]
-    )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from raygleason.config.loading import dump_config, load_config
 from raygleason.config.schema import Config
+from raygleason.config.version import VERSION
 from raygleason.features.embeddings import read_metadata
 from raygleason.features.recipe import Provenance
 from raygleason.messages.console import say, some
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 2
+ROW_GROUP = 65_536
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -59,7 +61,7 @@ class RunFolder(RunLayout):
         elif (held := self.info()["kind"]) != kind:
             raise InputError(f"{self.root} holds a {held} run. Choose another --out.")
         with lock_folder(self.lock_file):
-            self.update(format=FORMAT, kind=kind)
+            self.update(format=FORMAT, kind=kind, version=VERSION)
             with self.keeping_edits():
                 yield self
 
@@ -71,7 +73,7 @@ class RunFolder(RunLayout):
             edited = [self.root / name for name in now if before.get(name) != now[name]]
         else:  # after a killed command, and in format 1, only a CSV file can be told from what it was
             tables = [name for name in RESULT_TABLES if self.table(name, "csv").exists() and self.has_table(name)]
-            edited = [self.table(n, "csv") for n in tables if self.table(n, "csv").read() != _csv(self.read_table(n))]
+            edited = [self.table(n, "csv") for n in tables if self.table(n, "csv").read() != to_csv(self.read_table(n))]
         if edited:
             copy_files(edited, self, archive := next_archive(self))
             say(f"Your edits to {some(map(self.relative, edited))} are kept in {archive.root}.")
@@ -155,7 +157,7 @@ class RunFolder(RunLayout):
         shown = [self.info_file, self.config_file, self.table("slides")]
         if self.has_table("slides"):
             slides = self.read_table("slides")
-            folders = {self.pictures(name).root for name in slides["name"].dropna()}
+            folders = {self.pictures(name).root for name in slides["pictures"].dropna()}
             folders |= {self.root / path for path in slides.get("explanations", slides["name"][:0]).dropna()}
             pictures = self.all_pictures.files(recursive=True)
             shown += [file for file in pictures if file.parent in folders and file.suffix == ".jpg"]
@@ -170,12 +172,23 @@ class RunFolder(RunLayout):
     def read_table(self, name: str) -> "pd.DataFrame":
         if not self.has_table(name):
             raise InputError(f"{self.root} has no {self.table(name).name}. Run its command again to finish it.")
-        return read_parquet(self.table(name))
+        table = read_parquet(self.table(name))
+        if name == "slides" and "pictures" not in table:  # format 1
+            table = table.assign(pictures=table["name"], path=None, fingerprint=None, value=None)
+        return table
+
+    def evidence_of(self, slide_id: str) -> "pd.DataFrame":
+        """One slide's rows, if it has any. The file is in order of id, so little else is read."""
+        import pandas as pd
+
+        if not (file := self.table("evidence")).exists():
+            return pd.DataFrame(columns=["x", "y"])
+        return pd.read_parquet(file.path, filesystem=file.filesystem, filters=[("slide_id", "=", slide_id)])
 
     def write_table(self, name: str, table: "pd.DataFrame", csv: bool = False) -> None:
-        self.table(name).write(table.to_parquet(index=False))
+        self.table(name).write(table.to_parquet(index=False, row_group_size=ROW_GROUP))
         if csv:
-            self.table(name, "csv").write(_csv(table))
+            self.table(name, "csv").write(to_csv(table))
 
 
 def read_parquet(file: Location) -> "pd.DataFrame":
@@ -192,8 +205,8 @@ def require_outside_models(out: Location) -> None:
         out = out.parent if "/" in out.path else Location("/")
 
 
-def _csv(table: "pd.DataFrame") -> bytes:
-    return table.map(_as_text).to_csv(index=False).encode("utf-8-sig")
+def to_csv(table: "pd.DataFrame") -> bytes:
+    return table.map(_as_text).rename(columns=_as_text).to_csv(index=False).encode("utf-8-sig")
 
 
 def _as_text(cell: object) -> object:

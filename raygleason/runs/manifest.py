@@ -28,7 +28,10 @@ NORMAL = "It is normal tissue, so the tumour's grade is not its own."
 
 @dataclass
 class SlideRecord:
-    """`name` is that of the slide's embedding file and picture folder. `note` is a remark on a usable slide."""
+    """`name` is that of the slide's embedding file. `pictures` is its picture folder, which a failed one may have too.
+
+    `note` is a remark on a usable slide. `path` and `fingerprint` are of the slide's own file.
+    """
 
     slide_id: str
     status: str = "ok"
@@ -42,6 +45,9 @@ class SlideRecord:
     patient_id: str | None = None
     site: str | None = None
     name: str | None = None
+    pictures: str | None = None
+    path: str | None = None
+    fingerprint: str | None = None
     worker: str | None = None
     grade: Grade | None = field(default=None, metadata={"saved": False})
     value: str | None = field(default=None, metadata={"saved": False})
@@ -60,7 +66,7 @@ class SlideRecord:
         self.status, self.reason = status, reason[0].upper() + reason[1:]
 
     def set_embedded(self, name: str, metadata: dict[str, Any]) -> None:
-        vars(self).update({key: metadata[key] for key in SAVED if key in metadata}, name=name)
+        vars(self).update({key: metadata[key] for key in SAVED if key in metadata}, name=name, pictures=name)
 
 
 SAVED = [each.name for each in fields(SlideRecord) if each.metadata.get("saved", True)]
@@ -157,9 +163,18 @@ class Manifest:
                 record.exclude("skipped", BENIGN)
             elif config.labels.classes and record.value not in config.labels.classes:
                 record.exclude("skipped", f"Its value, {record.value}, is not among labels.classes.")
+        source = _own_column(self.usable)
         if config.cv.test_sites or config.cv.test_share:
-            self._split_by_site(config.cv.test_sites)
-        elif (source := fold_source(self.usable, config)) != "raygleason":
+            if source:
+                raise InputError(
+                    f"The table has its own {source} column, and cv.test_share or cv.test_sites asks for another "
+                    f"split. Leave that out, or ignore the column with --set labels.{source}=none."
+                )
+            sites = {record.site for record in self.usable if record.site}
+            if unknown := [site for site in config.cv.test_sites if site not in sites]:
+                known = f"The sites are {some(sorted(sites))}." if sites else "Give the table a site column."
+                raise InputError(f"cv.test_sites names {some(unknown)}, which no labelled slide is from. {known}")
+        elif source:
             unused = "cv.folds and cv.group_by" if not any(r.fold and r.split for r in self.usable) else "its folds"
             self.note(
                 f"The table's own {source} column is used, not {unused}. To ignore it, --set labels.{source}=none."
@@ -167,15 +182,6 @@ class Manifest:
             for record in self.usable:
                 if source == "split" and not record.split:
                     record.exclude("skipped", "Its row is marked neither train nor test.")
-
-    def _split_by_site(self, test_sites: list[str]) -> None:
-        """This replaces the table's own folds and split."""
-        sites = {record.site for record in self.usable if record.site}
-        if unknown := [site for site in test_sites if site not in sites]:
-            known = f"The sites are {some(sorted(sites))}." if sites else "Give the table a site column."
-            raise InputError(f"cv.test_sites names {some(unknown)}, which no labelled slide is from. {known}")
-        for record in self.usable:
-            record.fold, record.split = None, "test" if record.site in test_sites else "train"
 
     def require_usable(self) -> None:
         if not self.usable:
@@ -202,7 +208,7 @@ class Manifest:
             vars(record) | {"reason": record.reason or record.note, "gleason": record.grade and str(record.grade)}
             for record in self.records.values()
         ]
-        columns = [*SAVED, "gleason"]
+        columns = [*SAVED, "gleason", "value"]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns, "string") | COLUMN_TYPES)
 
 
@@ -213,9 +219,15 @@ def labels_for(slide_ids: list[str], tables: Sequence[tuple[str, bytes | Grid]],
 
 def fold_source(records: list[SlideRecord], config: Config) -> str:
     """ "split" for one fixed test set, "fold" for the label table's own folds, and "raygleason" for drawn ones."""
-    if config.cv.test_share:
-        return "split"
-    return next((name for name in ("split", "fold") if any(getattr(each, name) for each in records)), "raygleason")
+    return "split" if config.cv.test_share or config.cv.test_sites else _own_column(records) or "raygleason"
+
+
+def split_of(record: SlideRecord, config: Config) -> Split | None:
+    return ("test" if record.site in config.cv.test_sites else "train") if config.cv.test_sites else record.split
+
+
+def _own_column(records: list[SlideRecord]) -> str | None:
+    return next((name for name in ("split", "fold") if any(getattr(each, name) for each in records)), None)
 
 
 def task_of(records: list[SlideRecord], config: Config) -> Task:

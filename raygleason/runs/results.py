@@ -16,8 +16,9 @@ from raygleason.evaluation.tables import (
 )
 from raygleason.messages.console import some
 from raygleason.runs.folder import RunFolder
+from raygleason.storage.location import Location
 
-CHECK_COLUMNS = ["slide_id", "status", "reason", "format", "mpp", "patient_id", "site", "gleason"]
+CHECK_COLUMNS = ["slide_id", "status", "reason", "format", "mpp", "patient_id", "site", "gleason", "value"]
 SHOWN_PREDICTIONS = "^(slide_id|label|predicted|predicted_gleason|tumour_share|flags|p_.*)$"
 MAX_SHOWN_ROWS = 20
 Part: TypeAlias = str | pd.DataFrame
@@ -75,10 +76,15 @@ class CheckResult(Result):
         return vars(self) | {"slides": slides.where(slides.notna(), None).to_dict("records")}
 
     def parts(self) -> list[Part]:
-        parts = [_as_text(self.slides[CHECK_COLUMNS].drop(columns="reason"))] * bool(len(self.slides)) + super().parts()
+        parts = [_as_text(self.slides[CHECK_COLUMNS].drop(columns="reason").dropna(axis=1, how="all"))] * bool(
+            len(self.slides)
+        ) + super().parts()
         for unit, counts in (("Patients", self.patients_per_grade), ("Slides", self.slides_per_grade)):
-            if counts:
-                parts.append(f"{unit} per grade: " + ", ".join(f"{grade}: {n:,}" for grade, n in counts.items()))
+            if counts and (unit == "Slides" or self.slides.empty or self.slides["patient_id"].notna().any()):
+                parts.append(
+                    f"{unit} per {'class' if self.slides['value'].notna().any() else 'grade'}: "
+                    + ", ".join(f"{grade}: {n:,}" for grade, n in counts.items())
+                )
         return [*parts, *(f"A run would be refused: {problem}" for problem in self.problems)]
 
 
@@ -188,7 +194,10 @@ class Comparison(Shown):
 
     @property
     def table(self) -> pd.DataFrame:
-        return comparison_table(self.metrics)
+        names = [Location.of(each).name for each in (self.first, self.second)]
+        return comparison_table(
+            self.metrics, names if names[0] != names[1] and "Difference" not in names else ["First", "Second"]
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -211,7 +220,7 @@ def _metric_parts(metrics: dict[str, Any]) -> list[Part]:
         f"{kind if metrics['folds'] else 'External validation'}, task {metrics['task']}: {_cohort(metrics)}. "
         "95% intervals in brackets."
     ]
-    if metrics["folds"] and not metrics["n_patients"]:
+    if metrics["folds"] and metrics["grouping"] == "slide":
         parts.append("No patient ids were given, so one man's slides may straddle folds and flatter these figures.")
     parts += [*filter(None, [repeats_sentence(metrics), threshold_sentence(metrics)])]
     parts.append(summary_table(metrics).set_index("Model").T.rename_axis(index="Metric", columns=None).reset_index())

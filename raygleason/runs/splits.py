@@ -1,17 +1,20 @@
 """Who fine-tunes the extractor, who is scored, and in which fold."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from raygleason.cohort.folds import NEVER_TESTED, balanced_folds, linked_groups, stratified_folds
 from raygleason.cohort.tasks import TASKS, Task
-from raygleason.config.schema import Config
+from raygleason.config.schema import Config, Unit
+from raygleason.evaluation.threshold import cases_needed
 from raygleason.features.recipe import FinetunePatients
 from raygleason.messages.console import some
 from raygleason.messages.errors import InputError
-from raygleason.runs.manifest import SlideRecord, fold_source, task_of
+from raygleason.runs.manifest import SlideRecord, fold_source, split_of, task_of
 
-MAX_CLASSES = 20
+MAX_CLASSES, FEW_TESTED = 20, 10
 
 
 def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
@@ -34,7 +37,7 @@ def finetune_slides(records: list[SlideRecord], config: Config) -> pd.DataFrame:
     table = cohort_table(records, config)
     patterns = TASKS[config.task].finetune_patterns
     pure = table[table["pattern"].isin(patterns)]
-    tested = table["slide_id"].isin([record.slide_id for record in records if record.split == "test"])
+    tested = table["slide_id"].isin([record.slide_id for record in records if split_of(record, config) == "test"])
     pure = pure[~pure["group"].isin(table["group"][tested])]
     if not TASKS[config.task].scores_pure_slides:
         # A man who also has a scored slide is worth more as a test case.
@@ -70,8 +73,8 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
         table["fold"] = _drawn_folds(table, config, [config.folds_seed, *([repeat] if repeat else [])])
         remedy = "Add patients or sites, or --set cv.group_by=patient."
     else:
-        table["fold"] = _own_folds(table, records, source)
-        remedy = "Change the folds or the split, or choose another --task."
+        table["fold"] = _own_folds(table, records, source, config)
+        remedy = "Mark more rows as train, or with another fold; or choose another --task."
     table["scored"] &= table["fold"] != NEVER_TESTED
     if not table["scored"].any():
         raise InputError(f"No test row has a slide of the classes {', '.join(task.classes)}. {remedy}")
@@ -79,17 +82,46 @@ def plan_folds(records: list[SlideRecord], excluded: FinetunePatients, config: C
     for fold in table["fold"][table["scored"]].unique():
         left = table[(table["fold"] != fold) & (table["label"] >= 0) & ~table["finetuned"]]
         if left["label"].nunique() < 2 or left["group"].nunique() < 2:
-            raise InputError(f"Without fold {fold}, too few classes are left to learn from. {remedy}")
+            held_out = "the test set" if fold_source(records, config) == "split" else f"fold {fold}"
+            raise InputError(f"Without {held_out}, too few classes are left to learn from. {remedy}")
     return table
 
 
-def _own_folds(table: pd.DataFrame, records: list[SlideRecord], source: str) -> pd.Series:
+def review_plan(plan: pd.DataFrame, task: Task, config: Config, unit: Unit) -> Iterator[str]:
+    """What a user should know of the folds before any training."""
+    cases = plan[plan["label"] >= 0].drop_duplicates("group" if unit == "patient" else "slide_id")
+    folds = plan["fold"][plan["scored"]].unique()
+
+    def by_class(rows: pd.DataFrame) -> str:
+        return ", ".join(f"{name}: {(rows['label'] == label).sum():,}" for label, name in enumerate(task.classes))
+
+    if task.column and task.is_binary:
+        yield f"The positive class is {task.classes[1]}. To choose, list the classes in labels.classes with it last."
+    if len(folds) == 1:
+        tested = cases[cases["scored"]]
+        yield f"Training {unit}s: {by_class(cases[cases['fold'] != folds[0]])}. Test {unit}s: {by_class(tested)}."
+        if tested["label"].nunique() < 2:
+            yield "The test set has one class, so it gives no AUC and no predictive values."
+        elif (fewest := tested["label"].value_counts().min()) < FEW_TESTED:
+            yield f"With {fewest} of one class in the test set, the intervals will be wide. Cross-validation tests all."
+    if target := config.threshold.target:
+        metric, level = target
+        relevant = cases[(cases["label"] == int(metric == "sensitivity")) & ~cases["finetuned"]]
+        if (fewest := min((relevant["fold"] != fold).sum() for fold in folds)) < cases_needed(level):
+            yield (
+                f"A {metric} of {level:g} takes {cases_needed(level)} training {unit}s of its class to set, "
+                f"and there are {fewest}. Expect less."
+            )
+
+
+def _own_folds(table: pd.DataFrame, records: list[SlideRecord], source: str, config: Config) -> pd.Series:
     """The label table's. A fixed test set is fold 0, and a row with no fold takes that of its patient's others."""
     by_id = {record.slide_id: record for record in records}
-    given = pd.Series([getattr(by_id[slide_id], source) for slide_id in table["slide_id"]], dtype="string")
+    side = {key: split_of(record, config) if source == "split" else record.fold for key, record in by_id.items()}
+    given = table["slide_id"].map(side).astype("string")
     if len(divided := table[given.groupby(table["group"]).transform("nunique") > 1]):
         first = divided[divided["group"] == divided["group"].iloc[0]]
-        rows = some(f"{by_id[each].row} ({getattr(by_id[each], source)})" for each in first["slide_id"])
+        rows = some(f"{by_id[each].row} ({side[each]})" for each in first["slide_id"])
         raise InputError(
             f"{divided['group'].nunique()} patients, or copies of one slide, are on both sides of the {source} "
             f"column, which would flatter the model. The first is in rows {rows}. Give each patient one {source}."

@@ -1,5 +1,6 @@
 """Which files are slides, and what each is called."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -35,6 +36,15 @@ class SlideFile:
     is_zarr: bool = False
     tiles: tuple[tuple[float, float], ...] | None = None
     """If the parts are tiles cut from the slide: the coordinates in each one's name, or nothing."""
+
+    @property
+    def path(self) -> str:
+        """Where it can be found again: its main file, or the folder of its tiles."""
+        if self.tiles is None:
+            return self.location.uri
+        return self.location.uri.removesuffix(self.location.path) + posixpath.commonpath(
+            [part.parent.path for part, _ in self.parts]
+        )
 
     @property
     def size(self) -> int:

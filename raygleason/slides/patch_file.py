@@ -9,13 +9,13 @@ import simplejpeg
 
 from raygleason.storage.location import Location
 
-# Close-ups are drawn from what is stored, which for one slide is 1,000 patches or, of small ones, as many pixels.
-STORED_PIXELS = 1000 * 256**2
+# Close-ups are drawn from what is stored, which for one slide is 256 patches or, of small ones, as many pixels.
+STORED_PIXELS = 256 * 256**2
 
 
 def stored_patches(count: int, of_slide: int, size: int) -> np.ndarray:
     """Which of a batch's `count` patches are stored: all, or on a large slide an even sample."""
-    return np.arange(count) % math.ceil(of_slide / max(1000, STORED_PIXELS // size**2)) == 0
+    return np.arange(count) % math.ceil(of_slide / max(64, STORED_PIXELS // size**2)) == 0
 
 
 def compress(patch: np.ndarray, for_finetuning: bool) -> bytes:
@@ -50,8 +50,9 @@ class PatchFile:
     def __len__(self) -> int:
         return len(self._table)
 
-    def patch(self, row: int) -> np.ndarray:
-        return simplejpeg.decode_jpeg(self._table["jpeg"][row].as_py())
+    def patch(self, row: int, least_side: int = 0) -> np.ndarray:
+        """With a `least_side` it may come shrunk, which is quicker."""
+        return simplejpeg.decode_jpeg(self._table["jpeg"][row].as_py(), min_width=least_side, min_height=least_side)
 
     def rows_at(self, xy: np.ndarray) -> np.ndarray:
         """The row of the patch at each corner, or -1 if it is not stored."""

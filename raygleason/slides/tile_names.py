@@ -58,17 +58,28 @@ def find_tiles(files: dict[Location, FileInfo], pattern: str | None = None) -> l
     return sorted(readings, key=lambda slides: len(slides) == 1 and slides[0].slide_id.isalpha())
 
 
-def look_like_tiles(files: dict[Location, FileInfo]) -> bool:
-    """Whether these are pictures whose names give coordinates, or only number them within their folders."""
+def look_like_tiles(files: dict[Location, FileInfo], matches: Callable[[list[str]], int] = lambda ids: 0) -> bool:
+    """By their names, or because the expected ids, which `matches` counts, are of their slides and not of them."""
     pictures = [file for file in files if file.suffix in TILES and not ANNOTATIONS.fullmatch(file.parent.name)]
     owners: Counter[str] = Counter()
+    sure = 0
     for file in pictures:
-        name = _by_axes(file.stem) or _by_pattern(_PAIR)(file.stem) or _by_pattern(_INDEX)(file.stem)
-        in_folder = name and name.prefix in ("", file.parent.name) and file.suffix in PICTURES
-        # Cores of a microarray are numbered by row and column too, but not in pixels.
-        if name and (in_folder or _by_axes(file.stem) or (name.xy and all(v % 8 == 0 for v in name.xy))):
-            owners[name.prefix or file.parent.uri] += 1
-    return owners.total() > max(len(pictures) / 2, FEWEST_TILES_EACH * len(owners) - 1)
+        if name := _by_axes(file.stem) or _by_pattern(_PAIR)(file.stem) or _by_pattern(_INDEX)(file.stem):
+            owners[name.prefix or _slide_folder(file).name] += 1
+            in_folder = name.prefix in ("", file.parent.name) and file.suffix in PICTURES
+            # Cores of a microarray are numbered by row and column too, but not in pixels.
+            sure += bool(in_folder or _by_axes(file.stem) or (name.xy and all(v % 8 == 0 for v in name.xy)))
+    if owners.total() <= max(len(pictures) / 2, FEWEST_TILES_EACH * len(owners) - 1):
+        return False
+    return not matches([file.stem for file in pictures]) and (2 * sure > owners.total() or matches(list(owners)) > 0)
+
+
+def _slide_folder(tile: Location) -> Location:
+    """Deep Zoom puts a slide's tiles in NAME_files/LEVEL, and other tools in NAME/tiles."""
+    above = tile.parent.parent
+    if above.name.endswith("_files"):
+        return Location(above.uri.removesuffix("_files"))
+    return above if re.fullmatch(r"tiles|patches|\d+x", tile.parent.name) and above.name else tile.parent
 
 
 def _by_axes(stem: str) -> TileName | None:
@@ -109,7 +120,8 @@ def _slides(
     by_folder = by_folder and not trusts_names
     members: dict[tuple[str, Location | None], list[Location]] = defaultdict(list)
     for file, name in names.items():
-        members[(file.parent.name, file.parent) if by_folder or not name.prefix else (name.prefix, None)].append(file)
+        is_by_folder = by_folder or not name.prefix
+        members[(_slide_folder(file).name, file.parent) if is_by_folder else (name.prefix, None)].append(file)
     slides = []
     for (slide_id, _), tiles in sorted(members.items(), key=lambda item: item[0][0]):
         parts = tuple((tile, files[tile].size or 0) for tile in tiles)

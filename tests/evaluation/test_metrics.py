@@ -7,10 +7,10 @@ from sklearn import metrics as reference
 
 from raygleason.cohort.tasks import TASKS
 from raygleason.config.loading import load_config
+from raygleason.evaluation.estimates import Estimate
 from raygleason.evaluation.metrics import (
     Scored,
     interval,
-    lead_interval,
     point_metrics,
     predicted_classes,
     resampled_metrics,
@@ -72,8 +72,36 @@ def test_accuracys_interval_is_clopper_and_pearsons_even_when_all_are_right(righ
     assert interval(resampled["accuracy"]) == pytest.approx(binomtest(right, count).proportion_ci(), abs=0.01)
     low, high = interval(resampled["auc"])
     assert high - low > 0.08 and (low, high) != pytest.approx((0, 1))
-    low, high = lead_interval(resampled["auc"], resampled["auc"])
-    assert low < 0 < high
+    positives = labels == 1
+    exact = binomtest(int(said[positives].sum()), int(positives.sum())).proportion_ci()
+    assert interval(resampled["sensitivity"]) == pytest.approx(exact, abs=0.015)
+
+
+def estimate(labels, p):
+    table = pd.DataFrame({"slide_id": range(len(p)), "patient_id": None, "label": np.array(["3+4", "4+3"])[labels]})
+    return Estimate.of(
+        with_probabilities(table, binary(p), TASKS["gs7"]), TASKS["gs7"], load_config(None, {"cv.bootstrap": 400})
+    )
+
+
+@pytest.mark.parametrize(("only_ours", "is_clear"), [(1, False), (4, False), (8, True)])
+def test_a_lead_that_rests_on_few_patients_may_be_chance_as_by_the_sign_test(only_ours, is_clear):
+    labels = np.arange(60) % 2
+    ours = 0.1 + 0.8 * labels
+    theirs = np.where(np.arange(60) < only_ours, 1.5 * (1 - ours) - 0.25, ours).clip(0, 1)
+    for metric in ("accuracy", "auc"):
+        assert (estimate(labels, ours).lead(estimate(labels, theirs), metric)["ci"][0] > 0) == is_clear
+
+
+def test_a_leads_interval_holds_the_truth_and_is_not_much_wider_than_it_must_be():
+    rng, labels, leads = np.random.default_rng(0), np.arange(80) % 2, []
+    for _ in range(60):
+        shared = rng.normal(1.2 * labels)
+        first, second = (estimate(labels, expit(rng.normal(shared, 0.4))) for _ in range(2))
+        leads.append(first.lead(second, "auc"))
+    low, high = np.transpose([each["ci"] for each in leads])
+    assert np.mean((low <= 0) & (high >= 0)) >= 0.95
+    assert np.mean(high - low) < 1.6 * 3.92 * np.std([each["value"] for each in leads])
 
 
 def test_the_aucs_interval_holds_the_truth_at_small_sizes():

@@ -152,3 +152,30 @@ def difference(first, second):
 
 def corners(xy):
     return set(map(tuple, xy.tolist()))
+
+
+def write_leica(path, image, origin):
+    """At 0.5 µm/px. Level 0 spans the whole glass, with the scan at `origin`; its photograph is pure green."""
+    glass = [500 * (corner + side + 300) for corner, side in zip(origin, image.shape[1::-1], strict=True)]
+    levels = [np.full((128, 128, 3), (0, 255, 0), np.uint8), image, shrunk(image, 4)]
+
+    def described(pages, size, offset):
+        sizes = [f'sizeX="{levels[page].shape[1]}" sizeY="{levels[page].shape[0]}"' for page in pages]
+        dimensions = "".join(f'<dimension {each} r="{r}" ifd="{pages[r]}"/>' for r, each in enumerate(sizes))
+        return (
+            f'<image><device model="SCN400" version="1"/><pixels {sizes[0]}>{dimensions}</pixels>'
+            f'<view sizeX="{size[0]}" sizeY="{size[1]}" offsetX="{offset[0]}" offsetY="{offset[1]}"/>'
+            "<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings><illuminationSettings>"
+            "<illuminationSource>brightfield</illuminationSource></illuminationSettings></scanSettings></image>"
+        )
+
+    scan = described([1, 2], [500 * side for side in image.shape[1::-1]], [500 * corner for corner in origin])
+    xml = (
+        '<?xml version="1.0"?><scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
+        f'<collection sizeX="{glass[0]}" sizeY="{glass[1]}">{described([0], glass, (0, 0))}{scan}</collection></scn>'
+    )
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        scale = {"resolution": (20_000, 20_000), "resolutionunit": "centimeter"}
+        for level in levels:
+            tiff.write(level, tile=(256, 256), compression="jpeg", metadata=None, description=xml, **scale)
+    return path

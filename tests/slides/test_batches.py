@@ -72,7 +72,7 @@ def test_every_batch_has_one_arrow_schema_and_pixels_are_not_copied():
     assert np.shares_memory(back.pixels, pixels) and batch.to_arrow().schema == PatchBatch("a").to_arrow().schema
 
 
-@pytest.mark.parametrize(("patches", "stored"), [(256, 256), (1000, 1000), (20_480, 1040)])
+@pytest.mark.parametrize(("patches", "stored"), [(256, 256), (1024, 256), (20_480, 320)])
 def test_the_stored_patches_do_not_grow_with_the_slide(patches, stored):
     counts = np.diff([*range(0, patches, 256), patches])
     assert sum(stored_patches(count, patches, 256).sum() for count in counts) == stored

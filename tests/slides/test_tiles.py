@@ -40,6 +40,8 @@ def listing(pattern, ids=("16B01", "16B02")):
         ("{id}/tile_({x}.0, {y}.0).jpg", (1024, 512)),
         ("{id}/img_{x}_{y}.png", (1024, 512)),
         ("{id}-tile-row{row}-col{column}.png", (2, 1)),
+        ("{id}_files/20.0/{column}_{row}.jpeg", (2, 1)),
+        ("{id}/tiles/{x}_{y}.png", (1024, 512)),
         ("{id}/{n}.png", None),
         ("{id}/patch{n}.png", None),
     ],
@@ -124,6 +126,8 @@ def test_without_the_option_tiles_get_a_message_and_the_table_settles_their_name
         assert (
             list(raygleason.check(tmp_path, table, mpp=1.0, overrides={"slides.tiles": True}).slides["slide_id"]) == ids
         )
+    with pytest.raises(raygleason.InputError, match=r"--set slides\.tiles=true"):
+        raygleason.check(tmp_path, table.assign(slide_id=["P1", "P2", "P3"]))
     cut(tissue, tmp_path / "sicap", SICAP)
     with pytest.raises(raygleason.InputError, match=r"--set slides\.tiles=true"):
         raygleason.check(tmp_path / "sicap")

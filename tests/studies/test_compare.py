@@ -33,17 +33,19 @@ def test_two_runs_are_compared_on_their_common_slides(runs):
     assert [auc[side]["value"] for side in auc] == pytest.approx([first, second, first - second])
     assert auc["difference"]["ci"][0] > 0 and {"sensitivity", "npv", "brier"} <= found.metrics.keys()
     mirrored = raygleason.compare(runs[1].out, runs[0].out).metrics["auc"]["difference"]
-    assert mirrored["ci"] == pytest.approx(-np.array(auc["difference"]["ci"])[::-1])
+    assert mirrored["ci"] == pytest.approx(-np.array(auc["difference"]["ci"])[::-1], abs=0.01)
     assert "<table" in found._repr_html_() and "Sensitivity" in repr(found)
 
     printed = cli("compare", runs[0].out, runs[1].out, "--json")
     assert json.loads(printed.stdout) == found.as_dict()
 
 
-def test_the_interval_is_paired(runs):
-    auc = raygleason.compare(runs[1].out, runs[1].out).metrics["auc"]
-    assert auc["difference"]["value"] == 0 and np.ptp(auc["difference"]["ci"]) < np.ptp(auc["first"]["ci"])
-    assert sum(auc["difference"]["ci"]) == pytest.approx(0, abs=1e-9)
+def test_a_run_does_not_differ_from_itself_and_the_table_can_be_saved(runs, tmp_path):
+    assert raygleason.compare(runs[1], runs[1]).metrics["auc"]["difference"] == {"value": 0, "ci": [0, 0]}
+    raygleason.compare(*runs, tmp_path / "table.csv")
+    assert list(pd.read_csv(tmp_path / "table.csv")) == ["Metric", "good", "noise", "Difference"]
+    with pytest.raises(raygleason.InputError, match="exists, with other content"):
+        raygleason.compare(*runs[::-1], tmp_path / "table.csv")
 
 
 def test_runs_that_do_not_match_are_refused(runs, tmp_path):

@@ -111,6 +111,10 @@ def test_the_threshold_is_stored_and_predict_uses_it(kind, cohort, tmp_path):
         (table.query("predicted == '4+3'")["label"] == "4+3").mean()
     )
 
+    assert (
+        metrics["by_grade"]["4+3"]["called"]["4+3"] == metrics["confusion"][1][1] == round(45 * metrics["sensitivity"])
+    )
+
     new = write_features(tmp_path, {"3+4": 20, "4+3": 20}, signal=0.25, seed=1)
     graded, threshold = (
         raygleason.predict(new[0], result.model, tmp_path / "out").predictions,
@@ -125,3 +129,19 @@ def test_the_threshold_is_stored_and_predict_uses_it(kind, cohort, tmp_path):
 def test_too_few_cases_for_a_level_are_named(cohort, tmp_path, capfd):
     raygleason.train(*cohort, tmp_path, overrides=POOLED | {"threshold.specificity": 0.99})
     assert "takes 99 training slides of its class to set, and there are 30" in capfd.readouterr().err
+
+
+def test_check_previews_a_split_and_two_splits_are_refused(cohort):
+    settings = {"cv.test_share": 0.2}
+    assert "Test slides: 3+4: 9, 4+3: 9." in " ".join(raygleason.check(*cohort, overrides=settings).notes)
+    table = pd.read_csv(cohort[1]).assign(split=["train", "test"] * 45)
+    [problem] = raygleason.check(cohort[0], table, overrides=settings).problems
+    assert "its own split column, and cv.test_share" in problem
+
+
+def test_a_split_of_barcodes_joins_tcgas_own_table(data):
+    biotab = data / "tables/nationwidechildrens.org_clinical_patient_prad.txt"
+    men = sorted({file.name[:12] for file in (data / "tcga-features").glob("TCGA*")})
+    split = pd.DataFrame({"patient_id": men, "split": np.resize(["train", "train", "test"], len(men))})
+    checked = raygleason.check(data / "tcga-features", [biotab, split], task="column:biochemical_recurrence_indicator")
+    assert not checked.problems and checked.patients_per_grade == {"NO": 228, "YES": 29}

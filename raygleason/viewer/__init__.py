@@ -1,0 +1,1 @@
+"""`raygleason view`: a local server, and the page that shows a run's slides under their maps."""
