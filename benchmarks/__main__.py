@@ -5,18 +5,22 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, embedding, gpu, peer, training, viewer
+from benchmarks import commands, embedding, gpu, growth, peer, training, viewer
 
 CPU = {
-    "large": embedding.large,
-    "whole": embedding.whole,
+    "default": embedding.default,
+    "avx2": embedding.avx2,
     "biopsies": embedding.small,
     "peer": peer.peer,
-    "step": training.step,
+    "paper": embedding.paper,
+    "start": commands.start,
+    "tcga": commands.tcga,
     "commands": commands.commands,
     "viewer": viewer.viewer,
-    "scaling": commands.scaling,
-    "features": commands.many_features,
+    "step": training.step,
+    "slides": growth.slides,
+    "bags": growth.bags,
+    "cohort": growth.cohort,
 }
 GPU = {"gpu-encoder": gpu.encoder, "gpu-folds": training.folds, "gpu-cohort": gpu.cohort}
 

@@ -1,70 +1,101 @@
-"""Whole commands, and how they grow with the cohort."""
+"""Whole commands, through each interface."""
 
-import json
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
 
 from benchmarks.measure import measure, raygleason, show
 from benchmarks.slides import biopsies
 from raygleason.slides.generated import write_cohort
+from tests.loopback import quiet_ray_environment
+
+PROGRAM = sys.executable, "-m", "raygleason"
+FROM_PYTHON = """
+import sys, time
+from raygleason.cli import app
+import raygleason.pipeline.predict, raygleason.encoders.inference, raygleason.reporting.figures
+started = time.perf_counter()
+app(sys.argv[2:], standalone_mode=False)
+open(sys.argv[1], "w").write(str(time.perf_counter() - started))
+"""
 
 
 def commands(work: Path) -> None:
-    slides = biopsies(work, 24)
-    labels, run, out = slides.parent / "labels.csv", work / "run", work / "out"
-    program = sys.executable, "-m", "raygleason"
-    call = f"import raygleason; raygleason.train('{run}', '{labels}', '{out}/python')"
-    for name, cost in {
-        "--help": measure(*program, "--help"),
-        "check, 24 biopsies": measure(*program, "check", slides, "--labels", labels),
-        "run, 24 biopsies": raygleason("run", slides, "--labels", labels, out=run),
-        "run again": measure(*program, "run", slides, "--labels", labels, "--out", run),
-        "train": raygleason("train", run, "--labels", labels, out=out),
-        "train, from Python": measure(sys.executable, "-c", call),
-        "predict, one biopsy": raygleason("predict", next(slides.iterdir()), "--model", run / "model", out=out),
-        "report": measure(*program, "report", run),
-        "export": raygleason("export", run, "--format", "qupath", out=out),
-    }.items():
-        show(name, f"{cost.seconds:.1f} s")
+    """On 24 biopsies: from the shell, in a Python that has imported PyTorch, and as a job on a running cluster."""
+    slides, run, out = biopsies(work, 24), trained_run(work), work / "out"
+    labels = "--labels", slides.parent / "labels.csv"
+    calls: dict[str, tuple[object, ...]] = {
+        "check": ("check", slides, *labels),
+        "run": ("run", slides, *labels, "--out", out),
+        "run again": ("run", slides, *labels, "--out", run),
+        "train": ("train", run, *labels, "--out", out),
+        "predict, one biopsy": ("predict", min(slides.iterdir()), "--model", run / "model", "--out", out),
+        "compare": ("compare", run, run),
+        "report": ("report", run),
+        "export": ("export", run, "--format", "qupath", "--out", out),
+    }
+
+    def seconds(*command: object) -> float:
+        shutil.rmtree(out, ignore_errors=True)
+        return measure(*command).seconds
+
+    show("--help", f"{seconds(*PROGRAM, '--help'):.1f} s")
+    times = {name: [seconds(*PROGRAM, *call)] for name, call in calls.items()}
+    for name, call in calls.items():
+        seconds(sys.executable, "-c", FROM_PYTHON, work / "seconds", *call)
+        times[name].append(float((work / "seconds").read_text()))
+    with _cluster() as submit:
+        for name, call in calls.items():
+            times[name].append(seconds(*submit, *PROGRAM, *call))
+    for name, (shell, python, job) in times.items():
+        show(name, f"shell {shell:.1f} s, Python {python:.1f} s, job {job:.1f} s")
+
+
+def start(work: Path) -> None:
+    """Two slides of a few patches, so that nearly all is the start and the stop."""
+    slides = write_cohort(work / "two", {(3, 4): 2}, 6, (512, 768))[0]
+    cost = raygleason("embed", slides, out=work / "out")
+    show("Fixed cost of a command that starts Ray", f"{cost.core_seconds:.0f} core-seconds, {cost.seconds:.0f} s")
+
+
+def tcga(work: Path) -> None:
+    if not (data := os.environ.get("RAYGLEASON_TEST_DATA")):
+        return show("train, TCGA features", "not measured: RAYGLEASON_TEST_DATA is unset")
+    labels = Path(data, "tables/nationwidechildrens.org_clinical_patient_prad.txt")
+    cost = raygleason("train", Path(data, "tcga-features"), "--labels", labels, out=work / "out")
+    show("train, 302 TCGA files, with baselines", f"{cost.seconds:.0f} s")
 
 
 def trained_run(work: Path) -> Path:
     slides, run = biopsies(work, 24), work / "run"
-    measure(sys.executable, "-m", "raygleason", "run", slides, "--labels", slides.parent / "labels.csv", "--out", run)
+    measure(*PROGRAM, "run", slides, "--labels", slides.parent / "labels.csv", "--out", run)
     return run
 
 
-def scaling(work: Path) -> None:
-    """Slides of one or two patches, so that what each slide costs apart from its pixels shows."""
-    sources = sorted(write_cohort(work / "tiny", {(3, 4): 10}, 6, (512, 768))[0].iterdir())
-    for count in (50, 500, 5000):
-        folder = work / f"tiny-{count}"
-        folder.mkdir(exist_ok=True)
-        for number in range(count):
-            if not (link := folder / f"{number}.svs").exists():
-                link.hardlink_to(sources[number % len(sources)])
-        cost = raygleason("embed", folder, out=work / "out")
-        written = sorted(file.stat().st_mtime for file in (work / "out/embeddings").glob("*.parquet"))
-        each = 1000 * (written[-1] - written[0]) / (count - 1)
-        show(f"embed, {count:,} small slides", f"{each:.0f} ms a slide, {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB")
-
-
-def many_features(work: Path) -> None:
-    """Memory follows the slides that a fold holds, so few folds, networks and epochs are run."""
-    folder, rng = work / "features-10000", np.random.default_rng(0)
-    folder.mkdir(exist_ok=True)
-    for number in range(10_000):
-        if not (file := folder / f"{number}.npy").exists():
-            np.save(file, rng.random((256, 512), np.float32))
-    grades = rng.choice(["3+3", "3+4", "4+3", "4+4"], 10_000)
-    pd.DataFrame({"slide_id": range(10_000), "gleason": grades}).to_csv(folder / "labels.csv", index=False)
-    short = [f"--set={setting}" for setting in ("cv.folds=4", "train.members=1", "train.epochs=1")]
-    cost = raygleason("train", folder, "--labels", folder / "labels.csv", *short, out=work / "out")
-    seconds = json.loads((work / "out/run.json").read_text())["seconds"]["train"]
-    show(
-        "train, 10,000 files of 256 x 512",
-        f"{cost.gigabytes:.1f} GB, {cost.seconds:.0f} s, {seconds:.0f} s in folds",
-    )
+@contextlib.contextmanager
+def _cluster() -> Iterator[tuple[object, ...]]:
+    """One node on loopback, which contacts nothing. Gives the start of a command that submits a job to it."""
+    ray = Path(sys.executable).with_name("ray")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as home:
+        quiet = quiet_ray_environment(Path(home))
+        head = [str(ray), "start", "--head", "--block", "--port=0", f"--dashboard-port={port}", f"--temp-dir={home}"]
+        submit = ("env", *(f"{name}={value}" for name, value in quiet.items()), ray, "job", "submit")
+        submit += ("--address", f"http://127.0.0.1:{port}", "--")
+        with subprocess.Popen(head, env=os.environ | quiet, stdout=subprocess.DEVNULL) as node:
+            try:
+                while subprocess.run([*map(str, submit), "true"], capture_output=True).returncode:
+                    if node.poll() is not None:
+                        raise RuntimeError("Ray did not start")
+                    time.sleep(1)
+                yield submit
+            finally:
+                node.terminate()

@@ -1,6 +1,7 @@
 """`embed` against the ordinary way, with a check that both give the same."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,45 +10,64 @@ import pandas as pd
 from benchmarks.measure import measure, raygleason, show, versus
 from benchmarks.slides import biopsies, large_slides
 
-MANY_PATCHES = ("--set", "tiling.size=80")
 PAPER = ("--config", "paper-gs7", "--set", "finetune.epochs=0")
+INT8 = ("--set", "encoder.precision=int8")
+AVX2 = ("env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2")
 
 
-def large(work: Path) -> None:
-    slides, reference, out = large_slides(work), work / "ordinary-large", work / "out"
-    ordinary = measure(sys.executable, "-m", "benchmarks.ordinary", slides, reference, "paper-gs7")
-    for name, options in {
-        "paper-gs7": PAPER,
-        "paper-gs7, sampled": (*PAPER, "--set", "selection.exhaustive=false"),
-        "graph": ("--config", "graph"),
-    }.items():
-        cost = raygleason("embed", slides, *options, out=out)
-        show(f"Two large slides, {name}", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
-        for slide_id, ours in pd.read_parquet(out / "embeddings").groupby("slide_id"):
-            agreement = _selection(ours, np.load(reference / f"{slide_id}.npz")) if name != "graph" else ""
-            show(f"  {slide_id}", f"{len(ours)} patches{agreement}")
+def default(work: Path) -> None:
+    _against_ordinary("Two large slides", large_slides(work), "default", {"default": (), "int8": INT8}, work)
 
 
-def whole(work: Path) -> None:
-    """All the tissue of one large slide: under the default, and in ten times as many patches."""
-    for name, options in {"default": (), "smaller patches": MANY_PATCHES}.items():
-        cost = raygleason("embed", large_slides(work) / "jpeg2000.svs", *options, out=work / "out")
-        patches = pd.read_parquet(work / "out/slides.parquet")["selected_patches"].sum()
-        show(f"One large slide, {name}", f"{patches:,} patches, {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB")
+def avx2(work: Path) -> None:
+    """The same with PyTorch held to AVX2, as on most laptops. The decoders are not held back."""
+    _against_ordinary(
+        "Two large slides, AVX2", large_slides(work), "default", {"default": (), "int8": INT8}, work, AVX2
+    )
+
+
+def paper(work: Path) -> None:
+    variants = {"paper-gs7": PAPER, "sampled": (*PAPER, "--set", "selection.exhaustive=false")}
+    variants["sampled, int8"] = (*variants["sampled"], *INT8)
+    _against_ordinary("Two large slides", large_slides(work), "paper-gs7", variants, work)
 
 
 def small(work: Path) -> None:
-    slides, reference, out = biopsies(work), work / "ordinary-small", work / "out"
-    ordinary = measure(sys.executable, "-m", "benchmarks.ordinary", slides, reference, "graph")
-    cost = raygleason("embed", slides, "--config", "graph", out=out)
-    show("200 small biopsies, graph", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
-    same, cosines = 0, []
-    for slide_id, ours in pd.read_parquet(out / "embeddings").groupby("slide_id"):
-        theirs = np.load(reference / f"{slide_id}.npz")
-        if np.array_equal(ours[["x", "y"]], theirs["xy"][theirs["chosen"]]):
-            same += 1
-            cosines += list(cosine(np.stack(list(ours["embedding"])), theirs["embeddings"]))
-    show("", f"the same patches on {same} slides, {len(cosines)} in all; lowest cosine {min(cosines):.4f}")
+    _against_ordinary("200 biopsies", biopsies(work), "default", {"default": (), "int8": INT8}, work)
+
+
+def _against_ordinary(
+    title: str,
+    slides: Path,
+    config: str,
+    variants: Mapping[str, tuple[str, ...]],
+    work: Path,
+    prefix: tuple[str, ...] = (),
+) -> None:
+    reference, out = work / f"ordinary-{slides.parent.name}-{config}", work / "out"
+    ordinary = measure(*prefix, sys.executable, "-m", "benchmarks.ordinary", slides, reference, config)
+    for name, options in variants.items():
+        cost = raygleason("embed", slides, *options, out=out, prefix=prefix)
+        show(f"{title}, {name}", f"{versus(cost.seconds, ordinary.seconds)}, {cost.gigabytes:.1f} GB")
+        ours = pd.read_parquet(out / "embeddings")
+        theirs = {slide_id: dict(np.load(reference / f"{slide_id}.npz")) for slide_id in ours["slide_id"].unique()}
+        if config == "default":
+            show("", _agreement(ours, theirs))
+        else:
+            for slide_id, own in ours.groupby("slide_id"):
+                show(f"  {slide_id}", f"{len(own)} patches{_selection(own, theirs[slide_id])}")
+
+
+def _agreement(ours: pd.DataFrame, theirs: dict[str, dict[str, np.ndarray]]) -> str:
+    table = pd.concat(
+        pd.DataFrame(each["xy"][each["chosen"]], columns=["x", "y"]).assign(
+            slide_id=name, theirs=list(each["embeddings"])
+        )
+        for name, each in theirs.items()
+    )
+    both = ours.merge(table, on=["slide_id", "x", "y"])
+    lowest = cosine(np.stack(list(both["embedding"])), np.stack(list(both["theirs"]))).min()
+    return f"{len(ours):,} patches and {len(table):,}, {len(both):,} in common; lowest cosine {lowest:.4f}"
 
 
 def cosine(a: np.ndarray, b: np.ndarray) -> np.ndarray:

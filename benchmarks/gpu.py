@@ -39,7 +39,10 @@ def cohort(work: Path) -> None:
         codec = "jpeg2000" if number < TCGA_JPEG2000_SHARE * count else "jpeg"
         if not (link := folder / f"{number}.svs").exists():
             link.hardlink_to(slides / f"{codec}.svs")
-    for name, options in {"default": (), "paper-gs7, sampled": (*PAPER, "--set", "selection.exhaustive=false")}.items():
+    for name, options in {
+        "all the tissue": (),
+        "paper-gs7, sampled": (*PAPER, "--set", "selection.exhaustive=false"),
+    }.items():
         seconds = raygleason("embed", folder, *options, out=work / "out").seconds
         projected = seconds / count * TCGA_SLIDES / 60
         show(f"{count} large slides, {name}", f"{seconds:.0f} s, so {projected:.1f} min for TCGA-PRAD's {TCGA_SLIDES}")

@@ -20,10 +20,12 @@ class Cost(NamedTuple):
 
     seconds: float
     gigabytes: float
+    core_seconds: float
+    """Of the whole machine."""
 
 
 def measure(*command: object) -> Cost:
-    started, peak = time.perf_counter(), 0
+    started, peak, busy = time.perf_counter(), 0, _busy_seconds()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         parent = psutil.Process(process.pid)
@@ -35,13 +37,18 @@ def measure(*command: object) -> Cost:
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"{command} failed:\n{log.read()[-4000:]}")
-    return Cost(time.perf_counter() - started, peak / 1e9)
+    return Cost(time.perf_counter() - started, peak / 1e9, _busy_seconds() - busy)
 
 
-def raygleason(*arguments: object, out: Path) -> Cost:
+def _busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system
+
+
+def raygleason(*arguments: object, out: Path, prefix: tuple[str, ...] = ()) -> Cost:
     """Into an empty folder, so that nothing is reused."""
     shutil.rmtree(out, ignore_errors=True)
-    return measure(sys.executable, "-m", "raygleason", *arguments, "--out", out)
+    return measure(*prefix, sys.executable, "-m", "raygleason", *arguments, "--out", out)
 
 
 def show(work: str, result: str) -> None:

@@ -17,9 +17,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import normalize, to_tensor
 
+from raygleason.config.encoder_recipes import IMAGENET_MEAN, IMAGENET_STD
 from raygleason.config.loading import load_config
 from raygleason.config.schema import Config
-from raygleason.encoders.backbone import IMAGENET_MEAN, IMAGENET_STD, load_backbone
+from raygleason.encoders.backbone import load_backbone
 from raygleason.encoders.weights import fetch_weights
 from raygleason.slides.reinhard import LOG_LMS_TO_LAB, MAX_GAIN, RGB_TO_LMS
 from raygleason.slides.selection import select, slide_rng
@@ -41,7 +42,9 @@ class Patches(Dataset):
 
     def __getitem__(self, index: int) -> torch.Tensor | float:
         path, x, y, side = self.places[index]
-        image = open_slide(path).read_region((x, y), 0, (side, side)).convert("RGB")
+        slide = open_slide(path)
+        level = slide.get_best_level_for_downsample(side / self.config.tiling.size)
+        image = slide.read_region((x, y), level, (round(side / slide.level_downsamples[level]),) * 2).convert("RGB")
         rgb = np.asarray(image.resize((self.config.tiling.size,) * 2, Image.Resampling.BOX), dtype=np.float32)
         if not self.for_network:
             red, green, blue = rgb[..., 0], rgb[..., 1], rgb[..., 2]
@@ -62,7 +65,8 @@ def choose(path: Path, config: Config) -> dict[str, np.ndarray]:
     masks = find_tissue(np.asarray(image.resize((width // shrink, height // shrink), Image.Resampling.BOX)), MASK_MPP)
     positions = np.array([(column, row) for row in range(height // side) for column in range(width // side)])
     is_tissue = patch_means(masks.tissue, positions, side / shrink) >= config.tiling.min_tissue
-    xy = positions[is_tissue & (patch_means(masks.ink, positions, side / shrink) == 0)] * side
+    ink = masks.ink if config.selection.top_fraction < 1 else masks.pen
+    xy = positions[is_tissue & (patch_means(ink, positions, side / shrink) == 0)] * side
     scores = np.full(len(xy), np.nan)
 
     def score(indices: np.ndarray) -> np.ndarray:

@@ -37,21 +37,26 @@ def peer(work: Path) -> None:
         [python, "-P", script, slide, work / "corners.npy", work / "resnet34.safetensors"]
     )
 
-    encoder, patches = Encoder(weights, threads=CORES), np.zeros((len(xy), SIDE, SIDE, 3), np.uint8)
-    encoder(patches[:64])
+    patches, peers = np.zeros((len(xy), SIDE, SIDE, 3), np.uint8), json.loads(printed.splitlines()[-1])
 
     def keep(index: int, region: Region) -> None:
         patches[index] = region.pixels
 
-    started = time.perf_counter()
-    with open_slide(find_slides(slide)[0]) as opened:
-        visit_regions(opened, 0, xy, SIDE, keep, CORES)
-    embeddings = encoder(patches)
-    ours = len(xy) / (time.perf_counter() - started)
-    exact = Encoder(fetch_weights(EncoderSettings(layer=4, precision="fp32")), threads=CORES)(patches[::4])
-    for name, theirs in json.loads(printed.splitlines()[-1]).items():
-        show(f"Read and embed, LazySlide {name}", f"{ours / theirs:.1f}x ({ours:.0f} patches/s against {theirs:.0f})")
-    show("", f"lowest cosine to fp32 {cosine(embeddings[::4], exact).min():.4f}")
+    exact = Encoder(fetch_weights(EncoderSettings(layer=4, precision="fp32")), threads=CORES)
+    for settings in (EncoderSettings(layer=4), EncoderSettings(layer=4, precision="int8")):
+        encoder = Encoder(fetch_weights(settings), threads=CORES)
+        encoder(patches[:64])
+        started = time.perf_counter()
+        with open_slide(find_slides(slide)[0]) as opened:
+            visit_regions(opened, 0, xy, SIDE, keep, CORES)
+        embeddings = encoder(patches)
+        ours = len(xy) / (time.perf_counter() - started)
+        for name, theirs in peers.items():
+            show(
+                f"{settings.precision} against LazySlide {name}",
+                f"{ours / theirs:.1f}x ({ours:.0f} patches/s against {theirs:.0f})",
+            )
+        show("", f"lowest cosine to fp32 {cosine(embeddings[::8], exact(patches[::8])).min():.4f}")
 
 
 def _environment(folder: Path) -> Path:

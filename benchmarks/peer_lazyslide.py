@@ -29,7 +29,12 @@ def main(slide: str, corners: str, weights: str) -> None:
         add_tiles(wsi, key, places, TileSpec.from_wsidata(wsi, 256), np.zeros(len(places), int))
 
     rates = {}
-    for name, options in {"as it comes": {}, "with bf16 on": {"amp": True, "autocast_dtype": torch.bfloat16}}.items():
+    bf16 = {"amp": True, "autocast_dtype": torch.bfloat16}
+    for name, options in {
+        "as it comes": {},
+        "with bf16 on": bf16,
+        "with bf16, batches of 4": bf16 | {"batch_size": 4},
+    }.items():
         for key in ("warm", "timed"):
             started = time.perf_counter()
             lazyslide.tl.feature_extraction(

@@ -22,7 +22,7 @@ class InProcess(Session):
     def require_visible(self, *locations: Location) -> None:
         pass
 
-    def run_jobs(self, title: str, jobs: Sequence[Job], storage: Location, per_gpu: int, bytes_each: float) -> None:
+    def run_jobs(self, title: str, jobs: Sequence[Job], *_: object, **__: object) -> None:
         for job in jobs:
             if not job.is_done():
                 job.run(Worker())

@@ -46,7 +46,7 @@ encoder:
   revision: null             # a Hugging Face revision; a run records the one it used
   options: {}                # arguments for timm.create_model, or for a transformers config
   layer: 3                   # the stage of resnet18, resnet34 or resnet50 that is pooled; 4 is the last
-  precision: auto            # a pathology model's own, or else bfloat16 where the hardware has it; or fp32
+  precision: auto            # a pathology model's own, or else bfloat16 where the hardware has it; fp32; or int8
   mean: null                 # of red, green and blue, from 0 to 1; null is the model's own, as for the next three
   std: null
   size: null                 # pixels a side of the network's input

@@ -1,6 +1,8 @@
 """The command line: each command calls the Python function of its name, and prints what it gives."""
 
+import atexit
 import contextlib
+import gc
 import inspect
 import io
 import os
@@ -13,6 +15,7 @@ import typer
 from typer import Argument, Option
 
 import raygleason
+from raygleason.cluster.worker import collect_garbage_rarely
 from raygleason.config.options import FLAGS
 from raygleason.messages.errors import InputError, RaygleasonError
 
@@ -168,6 +171,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A scheduler's stop cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    collect_garbage_rarely()
+    atexit.register(gc.freeze)  # the last collection would take most of a second
     try:
         app(arguments, prog_name="raygleason")
     except (RaygleasonError, OSError) as error:

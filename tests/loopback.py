@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 
-def quiet_ray_environment(home):
+def quiet_ray_environment(home: Path) -> dict[str, str]:
     home.mkdir(mode=0o700, exist_ok=True)
     # With this file in its home, Ray does not ask the cloud metadata services where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")

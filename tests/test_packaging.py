@@ -26,7 +26,11 @@ def test_help_imports_nothing_heavy():
 def test_the_wheel_carries_the_configs_and_templates(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    templates = {str(file.relative_to(ROOT)) for file in ROOT.glob("raygleason/reporting/templates/*")}
+    templates = {
+        str(file.relative_to(ROOT))
+        for file in ROOT.glob("raygleason/*/**/*")
+        if file.is_file() and file.suffix != ".pyc"
+    }
     assert templates and templates | {"raygleason/configs/paper-gs7.yaml"} <= names
 
 

@@ -21,6 +21,8 @@ excludes:
   - "!/raygleason/**/*.py"
   - "!/raygleason/py.typed"
   - "!/raygleason/reporting/templates/*"
+  - "!/raygleason/viewer/static/*"
+  - "!/raygleason/encoders/*.safetensors"
 # Each node installs the dependencies in pyproject.toml the first time, which is several GB.
 pip: ["${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}[transformers]"]
 config:

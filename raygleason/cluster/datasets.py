@@ -10,6 +10,7 @@ import pyarrow as pa
 from raygleason.cluster.isolation import ChildCrashed, isolated_stream
 from raygleason.cluster.retries import WorkerLost, classified_errors
 from raygleason.cluster.sizing import ActorPool
+from raygleason.cluster.worker import collect_garbage_rarely
 from raygleason.messages.errors import SlideError
 from raygleason.slides.batches import BATCH_PIXELS, PatchBatch
 from raygleason.slides.watchdog import CRASHED
@@ -91,6 +92,7 @@ class _StageActor:
 
         from raygleason.cluster.nodes import this_worker
 
+        collect_garbage_rarely()
         context = ray.get_runtime_context()
         restarted = context.was_current_actor_reconstructed
         self._make_stage: functools.partial[Stage] = ray.get(make_stage[0])

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from loky import cpu_count
 
+from raygleason.cluster.jobs import run_in_processes
 from raygleason.cluster.retries import RetryBudget
 from raygleason.cluster.sizing import EmbeddingPools, Node, embedding_pools, training_pool, usable_cores
 from raygleason.cluster.starting import joined_ray, private_ray
@@ -25,6 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 NODE_WAIT_SECONDS = 900
+USABLE_MEMORY = 0.6
 CHUNKS_PER_CORE, MAX_CHUNK_ITEMS = 4, 100
 
 
@@ -39,6 +41,11 @@ class Session(contextlib.ExitStack):
     def has_ray(self) -> bool:
         """Whether a cluster is named or running, so that using it costs no start."""
         return bool(self.address) or _is_ray_running()
+
+    @property
+    def needs_ray(self) -> bool:
+        """Whether a cluster or a GPU was asked for. A Ray of our own is no reason: its workers are still to start."""
+        return bool(self.limits.gpus) or (self.has_ray and not self._is_private)
 
     @property
     def local_cpus(self) -> int:
@@ -75,14 +82,17 @@ class Session(contextlib.ExitStack):
             require_visible(nodes, locations)
 
     def stream(
-        self, chain: Callable[[list[str], EmbeddingPools], Iterator[Any]], batches: dict[str, int], encodes: bool = True
+        self,
+        chain: Callable[[list[str], EmbeddingPools], Iterator[Any]],
+        batches: dict[str, int],
+        uses_gpus: bool = True,
     ) -> Iterator[Any]:
         """Run a Ray Data chain, and give its result for each slide once. `batches` is each slide's likely count.
 
         After a loss, the chain runs again on the slides that are left, with pools sized anew.
         """
         left = dict(batches)
-        retries, limits = RetryBudget(left.__len__), self.limits.model_copy(update={} if encodes else {"gpus": 0})
+        retries, limits = RetryBudget(left.__len__), self.limits.model_copy(update={} if uses_gpus else {"gpus": 0})
         while left:
             pools = embedding_pools(self.nodes(), len(left), sum(left.values()), limits, can_grow=not self._is_private)
             from raygleason.cluster.supervisor import supervise
@@ -106,8 +116,16 @@ class Session(contextlib.ExitStack):
                     del left[start]
                     yield from results
 
-    def run_jobs(self, title: str, jobs: Sequence[Job], storage: Location, per_gpu: int, bytes_each: float) -> None:
-        """Run the unfinished jobs on Ray Train's workers."""
+    def run_jobs(
+        self,
+        title: str,
+        jobs: Sequence[Job],
+        storage: Location,
+        per_gpu: int,
+        bytes_each: float,
+        is_short: bool = False,
+    ) -> None:
+        """Run the unfinished jobs on Ray Train's workers. Short ones take plain processes where that spares a start."""
 
         def steps_done() -> int:
             return sum(job.steps_done() for job in jobs)
@@ -116,6 +134,13 @@ class Session(contextlib.ExitStack):
         retries = RetryBudget(lambda: steps - steps_done())
         with progress(title, steps) as show:
             while left := [job for job in jobs if not job.is_done()]:
+                if is_short and not self.needs_ray:
+                    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * USABLE_MEMORY
+                    pool = training_pool([Node("", self.local_cpus, 0, memory)], len(left), 1, self.limits, bytes_each)
+                    with retries.attempt():
+                        for _ in run_in_processes(left, Worker(threads=pool.threads), pool.size):
+                            show(steps_done())
+                    continue
                 pool = training_pool(self.nodes(), len(left), per_gpu, self.limits, bytes_each)
                 from raygleason.cluster.training import run_jobs
 

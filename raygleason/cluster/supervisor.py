@@ -12,6 +12,7 @@ import ray
 
 from raygleason.cluster.nodes import on_node, working_nodes
 from raygleason.cluster.retries import NodeLost, WorkerLost, classified_errors
+from raygleason.cluster.worker import collect_garbage_rarely
 from raygleason.messages.errors import RaygleasonError
 
 MAX_RESTARTS_WITHOUT_PROGRESS = 3
@@ -58,6 +59,7 @@ def _unwrapped(error: BaseException) -> Exception:
 
 class Supervisor:
     def __init__(self) -> None:
+        collect_garbage_rarely()
         self._restarts: Counter[str] = Counter()
 
     def run(self, work: Callable[[], Iterator[Any]]) -> Iterator[Any]:

@@ -3,20 +3,18 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import as_completed
 from functools import partial
 from typing import Any
 
 import ray
-from loky import BrokenProcessPool
 from ray.util.placement_group import PlacementGroup, placement_group_table, remove_placement_group
 
-from raygleason.cluster.isolation import process_pool
+from raygleason.cluster.jobs import run_in_processes, run_job
 from raygleason.cluster.nodes import this_worker
-from raygleason.cluster.retries import WorkerLost, classified_errors
+from raygleason.cluster.retries import WorkerLost
 from raygleason.cluster.sizing import TrainingPool
 from raygleason.cluster.supervisor import supervise
-from raygleason.cluster.worker import Job, Worker
+from raygleason.cluster.worker import Job
 from raygleason.messages.errors import RaygleasonError
 from raygleason.storage.location import Location
 
@@ -81,22 +79,6 @@ def _train_loop(config: dict[str, Any]) -> None:
     jobs = ray.get(config["jobs"])[context.get_world_rank() :: context.get_world_size()]
     if min(len(jobs), pool.jobs_at_once) == 1:
         for job in jobs:
-            _run_job(job, worker)
-        return
-    # Jobs that share a GPU need a process each, since PyTorch's generators are global.
-    with process_pool(min(len(jobs), pool.jobs_at_once)) as processes:
-        try:
-            for future in as_completed([processes.submit(_run_job, job, worker) for job in jobs]):
-                future.result()
-        except BrokenProcessPool as error:
-            raise WorkerLost(f"A job's process died, and may have run out of memory: {error}") from None
-
-
-def _run_job(job: Job, worker: Worker) -> None:
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    torch.set_num_threads(worker.threads)
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
-    with classified_errors(), threadpool_limits(1, "blas"):
-        job.run(worker)
+            run_job(job, worker)
+    else:
+        list(run_in_processes(jobs, worker, pool.jobs_at_once))

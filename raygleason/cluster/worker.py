@@ -1,5 +1,6 @@
 """What a unit of work is told about where it runs."""
 
+import gc
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +25,11 @@ class Job(Protocol):
     def is_done(self) -> bool: ...
 
     def run(self, worker: Worker) -> None: ...
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. Python's default spends a quarter of PyTorch's import looking for cycles."""
+    gc.set_threshold(50_000)
 
 
 def gpu_problem() -> str | None:

@@ -100,7 +100,7 @@ class EncoderSettings(Settings):
     revision: str | None = None
     options: dict[str, bool | int | float | str] = {}
     layer: Annotated[int, Field(ge=1, le=4, strict=True)] = 3
-    precision: Literal["auto", "fp32"] = "auto"
+    precision: Literal["auto", "fp32", "int8"] = "auto"
     mean: Rgb | None = None
     std: tuple[Share, Share, Share] | None = None
     size: Annotated[int, Field(ge=32, le=1024, strict=True)] | None = None
@@ -116,6 +116,8 @@ class EncoderSettings(Settings):
     def _fits_version(self) -> Self:
         if self.recipe_version == 1 and self.given_recipe:
             raise ValueError(f"encoder.{min(self.given_recipe)} needs encoder.recipe_version=2.")
+        if self.precision == "int8" and (self.name != "resnet34" or self.given_recipe):
+            raise ValueError("encoder.precision=int8 is calibrated for resnet34 as it comes. Leave it out.")
         return self
 
 
@@ -258,6 +260,8 @@ class Config(Settings):
             raise ValueError(
                 "Fine-tuning learns from grades, which a column's task leaves unread. Set finetune.epochs=0."
             )
+        if self.encoder.precision == "int8" and self.finetune.epochs:
+            raise ValueError("encoder.precision=int8 is calibrated for the untuned encoder. Set finetune.epochs=0.")
         if self.labels.classes and not column_of(self.task):
             raise ValueError("labels.classes is for --task column:NAME. Leave it out.")
         if self.threshold.sensitivity and self.threshold.specificity:

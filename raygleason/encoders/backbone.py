@@ -115,8 +115,9 @@ def _torchvision(settings: EncoderSettings, tensors: Tensors) -> Backbone:
     if settings.pooling not in (None, "pooled"):
         raise InputError(f"{name} pools its own output. Leave out encoder.pooling.")
     options = {"aux_logits": False, "transform_input": True, "init_weights": False} if name == "googlenet" else {}
-    network = get_model(name, **options)
+    with torch.device("meta"):  # random weights would be drawn for nothing
+        network = get_model(name, **options)
     network.set_submodule({"vgg19": "classifier.6", "densenet121": "classifier"}.get(name, "fc"), nn.Identity())
     heads = ("fc.", "classifier.6.", "classifier.weight", "classifier.bias", "aux")
-    network.load_state_dict({key: value for key, value in tensors.items() if not key.startswith(heads)})
-    return Backbone(network, Input(IMAGENET_MEAN, IMAGENET_STD).under(settings, any_size=True))
+    network.load_state_dict({key: each for key, each in tensors.items() if not key.startswith(heads)}, assign=True)
+    return Backbone(network.float(), Input(IMAGENET_MEAN, IMAGENET_STD).under(settings, any_size=True))

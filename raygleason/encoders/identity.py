@@ -34,6 +34,7 @@ class EncoderId(Settings):
         if settings.recipe_version > 1 and settings.name not in BACKBONES:  # those run alike in every version
             name += f"-recipe{settings.recipe_version}"
         name += f"-{digest(settings.given_recipe)[:8]}" if settings.given_recipe else ""
+        name += "-int8" * (settings.precision == "int8")
         return f"{name}-tuned-{self.tuned_sha256[:8]}" if self.tuned_sha256 else name
 
     @property

@@ -11,15 +11,17 @@ from raygleason.config.encoder_recipes import BACKBONES, recipe_in_use
 from raygleason.config.schema import EncoderSettings
 from raygleason.encoders.backbone import load_backbone
 from raygleason.encoders.identity import Weights
+from raygleason.encoders.int8 import Int8ResNet
 from raygleason.messages.errors import RaygleasonError
 from raygleason.training.precision import fast_dtype
 
-CPU_BATCH, GPU_BATCH = 8, 256
+CPU_BATCH, GPU_BATCH = 4, 256
 
 
 class Encoder:
     def __init__(self, weights: Weights, device: str = "cpu", threads: int = 1) -> None:
-        self.device = torch.device(device)
+        is_int8 = weights.id.settings.precision == "int8"
+        self.device = torch.device("cpu" if is_int8 else device)
         self.batch_size = GPU_BATCH if self.device.type == "cuda" else CPU_BATCH
         self.backbone = backbone = load_backbone(weights)
         if weights.id.settings.name in BACKBONES and any(isinstance(m, nn.BatchNorm2d) for m in backbone.modules()):
@@ -28,6 +30,8 @@ class Encoder:
         if weights.id.settings.precision == "auto" and not recipe_in_use(weights.id.settings):
             backbone.dtype = fast_dtype(self.device)
         backbone.to(self.device).network.to(backbone.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if is_int8:
+            backbone.network = Int8ResNet(backbone.network)
         self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
 
     def __call__(self, patches: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ from raygleason.storage.location import Location
 
 __all__ = ["TUNED", "Weights", "WeightsUnavailable", "fetch_weights"]
 
+INT8_WEIGHTS = "0bb82595a564991a9d424708b33f5d843f5aaed7f6c0886ff10849ff97022235"
+
 
 class WeightsUnavailable(RaygleasonError):
     """There is no falling back on random weights."""
@@ -33,6 +35,10 @@ def fetch_weights(settings: EncoderSettings) -> Weights:
     for content in contents.values():
         hashed.update(content.data)
     weights = Weights(EncoderId(settings=settings, sha256=hashed.hexdigest()), contents)
+    if settings.precision == "int8" and weights.id.sha256 != INT8_WEIGHTS:
+        raise InputError(
+            f"encoder.precision=int8 is calibrated for the weights of {BACKBONES['resnet34']}. Leave it out."
+        )
     if settings.name not in BACKBONES and settings.recipe_version == 1:
         say(
             f"{settings.name} is run as raygleason 0.1.0 ran it, which may not be as its makers do. "

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.covariance import LedoitWolf
-from sklearn.decomposition import PCA
 
 from raygleason.config.schema import GraphSettings
 from raygleason.features.bag import floored
@@ -21,6 +19,10 @@ class Projection:
 
     @classmethod
     def fit(cls, patches: np.ndarray, settings: GraphSettings) -> "Projection":
+        # Grading needs no scikit-learn, which is slow to import.
+        from sklearn.covariance import LedoitWolf
+        from sklearn.decomposition import PCA
+
         mean = patches.mean(axis=0, dtype=np.float64)
         scale = floored(patches.std(axis=0, dtype=np.float64)) if settings.standardise else np.ones_like(mean)
         nodes = (patches - mean) / scale

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 # Raise this when a change to the code changes what a fold gives.
 TRAINING_VERSION = 3
+# Folds that take a patch through an epoch this many times, about a minute's work, are done without Ray Train.
+MAX_STEPS_WITHOUT_RAY, SLIDE_COST_IN_PATCHES = 8e6, 20
 WORKER_BASE_BYTES = 1e9
 BYTES_PER_NODE_FEATURE, BYTES_PER_NODE = 10, 200
 
@@ -58,11 +60,17 @@ def cross_validate(features: Features, runs: Sequence[tuple[RunFolder, Config]],
         for fold in experiment.folds(repeat)
     ]
     if not all(job.is_done() for job in jobs):
-        session.require_visible(folder.info_file, features.files[summaries[0].slide_id].location)
+        patches = sum(summary.patches for summary in summaries)
+        steps = config.train.epochs * len(jobs) * (patches + SLIDE_COST_IN_PATCHES * len(summaries))
+        is_short = steps <= MAX_STEPS_WITHOUT_RAY
+        if session.needs_ray or not is_short:
+            session.require_visible(folder.info_file, features.files[summaries[0].slide_id].location)
         per_node = BYTES_PER_NODE + BYTES_PER_NODE_FEATURE * (config.graph.components or summaries[0].width)
-        memory = WORKER_BASE_BYTES + per_node * sum(summary.patches for summary in summaries)
+        memory = WORKER_BASE_BYTES + per_node * patches
         with folder.timed("train"):
-            session.run_jobs("Training folds", jobs, folder.ray_train_storage, config.cluster.folds_per_gpu, memory)
+            session.run_jobs(
+                "Training folds", jobs, folder.ray_train_storage, config.cluster.folds_per_gpu, memory, is_short
+            )
     for experiment in experiments:
         save_experiment(experiment, features, summaries)
 

@@ -38,7 +38,7 @@ from raygleason.storage.layout import file_name
 from raygleason.storage.location import digest
 
 # Raise this when a change to the code changes which patches are selected or what they embed to.
-EMBEDDING_VERSION = 2
+EMBEDDING_VERSION = 3
 # One slide of up to about this many batches is done sooner than Ray would start and share it out.
 MAX_BATCHES_WITHOUT_RAY = 8
 

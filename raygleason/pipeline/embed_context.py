@@ -67,7 +67,8 @@ class EmbedContext:
         self, chain: Callable[[list[str], EmbeddingPools], Iterator[SlideResult]], session: Session
     ) -> Iterator[SlideResult]:
         session.require_visible(self.folder.info_file, next(iter(self.inputs.values())).file.location)
-        return session.stream(chain, self.likely_batches(), encodes=not self.for_finetuning)
+        uses_gpus = not self.for_finetuning and self.config.encoder.precision != "int8"
+        return session.stream(chain, self.likely_batches(), uses_gpus)
 
 
 def write_slides(batches: Iterator[PatchBatch], write: Callable[[PatchBatch], dict[str, Any]]) -> Iterator[SlideResult]:

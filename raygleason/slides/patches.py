@@ -88,7 +88,9 @@ def read_patches(slide: Slide, grid: Grid, positions: np.ndarray, threads: int =
     def keep(index: int, region: Region) -> None:
         pixels[index], damaged[index] = resized(region.pixels, grid.size), region.damaged
 
-    visit_regions(slide, grid.level, positions * grid.side, grid.side, keep, threads)
+    half = slide.halved if grid.side >= 2 * grid.size and grid.side % 2 == 0 else None
+    side = grid.side // 2 if half else grid.side
+    visit_regions(half or slide, grid.level, positions * side, side, keep, threads)
     return (positions[~damaged], pixels[~damaged]) if damaged.any() else (positions, pixels)
 
 

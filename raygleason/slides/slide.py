@@ -56,6 +56,11 @@ class Slide(ABC):
     @abstractmethod
     def _regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]: ...
 
+    @property
+    def halved(self) -> "Slide | None":
+        """The same slide with every level at half its size, if it can be decoded so."""
+        return None
+
     def align(self, side: int) -> None:  # noqa: B027
         """Be told a patch's side on level 0. Only loose tiles have a layout to choose."""
 

@@ -5,14 +5,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import uuid
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from tests.cluster.servers import processes_marked, ray_workers, wait_until
-from tests.cohorts import QUICK, cli, command, options, write_features
+from tests.cohorts import ON_RAY_TRAIN, QUICK, cli, command, options, write_features
 
 pytestmark = pytest.mark.slow
 
@@ -110,13 +112,12 @@ WAIT_IN = """
     ("sent", "to", "place"),
     [
         (signal.SIGINT, os.killpg, "embed:Reader.__call__"),
-        (signal.SIGTERM, os.kill, "cross_validate:FoldJob.run"),
         (signal.SIGTERM, os.killpg, "cross_validate:FoldJob.run"),
         (signal.SIGKILL, os.kill, "embed:Reader.__call__"),
     ],
 )
 def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, place, cohort, finished, tmp_path, hook):
-    hook(WAIT_IN.format(place))
+    hook(ON_RAY_TRAIN + textwrap.dedent(WAIT_IN.format(place)))
     mark, temporary = uuid.uuid4().hex, tmp_path / "temporary"
     temporary.mkdir()
     arguments = ("run", cohort[0]) if place.startswith("embed") else ("train", finished.out)
@@ -141,6 +142,26 @@ def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, pla
         lambda: not processes_marked(mark) and not any(map(is_alive, family)) and not list(temporary.glob("ray*"))
     )
     assert not [path for path in temporary.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("victim", ["fold", "driver"])
+def test_short_folds_need_no_ray_and_outlive_no_driver(victim, tmp_path, hook):
+    hook("""
+        @before("raygleason.pipeline.cross_validate:FoldJob.run")
+        def wait(job, worker):
+            if job.fold == 2 and not (HERE / "pid").exists():
+                (HERE / "pid").write_text(str(os.getpid()))
+                time.sleep(600)
+    """)
+    features, labels = write_features(tmp_path, {"3+4": 6, "4+3": 6})
+    with subprocess.Popen(
+        command("train", features, "--labels", labels, "--out", tmp_path / "out", *options())
+    ) as driver:
+        fold = psutil.Process(int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())))
+        assert not ray_workers("")
+        (fold if victim == "fold" else driver).kill()
+        assert driver.wait(120) == (0 if victim == "fold" else -9)
+    wait_until(lambda: not is_alive(fold), 30)
 
 
 def is_alive(process):

@@ -89,6 +89,7 @@ def test_a_submitted_run_uses_both_workers_and_matches_a_local_one(submit, finis
 def test_only_code_and_configs_travel_with_a_job(submit, cohort, tmp_path):
     wanted = ["pyproject.toml", "README.md", "LICENSE", "study.yaml", "configs/default.yaml", "jobs/list.py"]
     wanted += ["raygleason/slides/tissue.py", "raygleason/reporting/templates/report.js", "raygleason/py.typed"]
+    wanted += ["raygleason/viewer/static/viewer.js", "raygleason/encoders/int8-resnet34.safetensors"]
     private = ["grades.csv", "slides/a.svs", "run/config.yaml", "run/report.html", "notes.md", "data/jobs/a.py"]
     private += ["configs/grades.xlsx", "jobs/a.svs", "raygleason/slides/a.svs", "raygleason/run/report.html"]
     for name in wanted + private:

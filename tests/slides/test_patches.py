@@ -6,10 +6,14 @@ from PIL import Image
 
 from raygleason.config.loading import load_config
 from raygleason.messages.errors import SlideError
+from raygleason.slides.patches import read_patches
 from raygleason.slides.readers.image import ImageSlide
+from raygleason.slides.tiling import Grid
 from tests.slides.files import (
     GLASS,
     corners,
+    difference,
+    opened,
     patches_from,
     patches_of,
     probed,
@@ -119,3 +123,12 @@ def test_the_default_takes_all_the_tissue_out_to_the_images_edge():
     patches = patches_from(slide, 0.5, load_config())
     assert corners(patches.xy) == {(x, y) for x in (0, 512) for y in (0, 512, 1024)}
     assert (patches.pixels[-1, -60:] == 255).all() and patches.pixels[-1, :180].mean() < 220
+
+
+@pytest.mark.parametrize(("codec", "is_halved"), [("rgb-jpeg", True), ("ycbcr-jpeg", True), ("33005", False)])
+def test_a_jpeg_tile_that_is_wanted_at_half_size_is_decoded_so(codec, is_halved, tmp_path):
+    positions = np.array([(0, 0), (1, 0), (3, 2)])  # the last reaches past the edge
+    with opened(write_aperio(tmp_path / "a.svs", tissue(700, 1000), codec)) as slide:
+        whole = [shrunk(region.pixels, 2) for region in slide.regions(0, positions * 256, 256)]
+        assert difference(read_patches(slide, Grid(0, 256, 1, 128), positions)[1], np.array(whole)).mean() < 1.5
+        assert (slide.halved is not None) == is_halved

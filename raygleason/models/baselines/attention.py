@@ -17,6 +17,8 @@ from raygleason.training.seeding import reseed
 
 WIDTH, DROPOUT = 64, 0.25
 MAX_EPOCHS, BATCH_SLIDES, LEARNING_RATE, WEIGHT_DECAY = 30, 25, 1e-3, 0.01
+# Training stops when no member has improved for this many epochs.
+PATIENCE = 5
 # A batch goes through in parts of about this many patches, which bounds the memory.
 PATCHES_AT_ONCE = 4096
 
@@ -59,6 +61,8 @@ class AttentionModel(Ensemble):
         state = adam_state(optimiser, parameters) | history | {f"kept.{name}": each for name, each in kept.items()}
         for epoch in checkpoint.epochs(epochs, state):
             order, losses = reseed([*seed, epoch + 1]).permutation(len(bags)), history["losses"]
+            if epoch and losses[:epoch, 1].argmin(dim=0).max() < epoch - PATIENCE:
+                break
             for batch in np.array_split(order, math.ceil(len(bags) / BATCH_SLIDES)):
                 optimiser.zero_grad()
                 for rows, _, loss in passes(parameters, batch, DROPOUT):
@@ -76,6 +80,7 @@ class AttentionModel(Ensemble):
                 kept[name].copy_(each.detach().where(is_best[:, None, None], kept[name]))
 
         curves = history["losses"].cpu().numpy()
+        curves = curves[curves.any(axis=(1, 2))]
         best = curves[:, 1].argmin(axis=0)
         found = history["scores"].cpu().numpy()[best[held_out.argmax(axis=1)], np.arange(len(bags))]
         weights = {name: each.cpu().numpy() for name, each in kept.items()}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -28,7 +28,7 @@ class Trained:
 
     weights: Weights
     scores: np.ndarray
-    losses: np.ndarray | None = None
+    losses: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
     epochs: Sequence[int] = ()
 
 
@@ -60,9 +60,9 @@ class Ensemble(ABC):
         ]
         calibrations = [each.calibration(head.scores) for each, head in zip(problems, heads, strict=True)]
         model = cls(slides.projection, [head.weights for head in heads], calibrations)
-        losses = [head.losses for head in heads if head.losses is not None]
+        epochs = min(len(head.losses) for head in heads)
         members = [model._member(number) for number in range(held_out.shape[1])]
-        return Fit(model, members, np.mean(losses, axis=0) if losses else np.empty((0, 2)), list(heads[0].epochs))
+        return Fit(model, members, np.mean([head.losses[:epochs] for head in heads], axis=0), list(heads[0].epochs))
 
     @staticmethod
     def predict(models: Sequence["Ensemble"], bag: Bag, task: Task) -> SlidePrediction:

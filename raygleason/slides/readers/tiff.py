@@ -30,6 +30,20 @@ class TiffSlide(Slide):
         self.levels = [Level(grid.width, grid.height, _downsample(grids[0], grid)) for grid in grids]
         self._samples = samples
 
+    @functools.cached_property
+    def halved(self) -> Slide | None:
+        """libjpeg's half size is within half a grey level of shrinking. JPEG 2000's would move the grades."""
+        if not all(
+            grid.is_jpeg and grid.page.is_tiled and grid.tile_width % 16 == grid.tile_height % 16 == 0
+            for grid in self._grids
+        ):
+            return None
+        half = TiffSlide(
+            self.format, [grid.halved() for grid in self._grids], self._samples, self._read_at, self.is_remote
+        )
+        half.damaged_tiles = self.damaged_tiles
+        return half
+
     def _regions(self, level: int, corners: np.ndarray, side: int) -> Iterator[Region]:
         grid = self._grids[level]
         read_at = _in_blocks(self._read_at) if self.is_remote else self._read_at

@@ -1,5 +1,6 @@
 """One level of a TIFF, decoded from the file's own tiles or strips."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,9 +49,16 @@ class TileGrid:
         if len(self.offsets) < count or ((self.offsets + self.lengths > file_size) & (self.lengths > 0)).any():
             raise SlideError(CUT_SHORT)
         self.missing = ((self.lengths == 0) | (self.offsets == 0))[:count].reshape(-1, self.rows, self.columns).any(0)
-        self._generic_decode = page.decode
+        self.is_jpeg = page.compression == JPEG and page.shaped[-1] == 3 and page.bitspersample == 8
+        self._generic_decode, self._is_halved = page.decode, False
         marker = RGB_MARKER if page.photometric == PHOTOMETRIC_RGB else b""
         self._jpeg_header = b"\xff\xd8" + marker + (page.jpegtables or b"")[2:-2]
+
+    def halved(self) -> "TileGrid":
+        half = copy.copy(self)
+        half.width, half.height, half._is_halved = -(-self.width // 2), -(-self.height // 2), True
+        half.tile_width, half.tile_height = self.tile_width // 2, self.tile_height // 2
+        return half
 
     def tile(self, read_at: ReadAt, row: int, column: int) -> np.ndarray:
         """Its samples as they are stored, cut to the image's edge."""
@@ -74,9 +82,10 @@ class TileGrid:
         if self._raw:
             stored = page.dtype.newbyteorder(page.parent.byteorder)
             return np.frombuffer(data, stored).reshape(-1, self.width, page.samplesperpixel)
-        if page.compression == JPEG and page.shaped[-1] == 3 and page.bitspersample == 8:
+        if self.is_jpeg:
             # Strict, as OpenSlide is: libjpeg would otherwise paint a corrupt tile and carry on.
-            return simplejpeg.decode_jpeg(self._jpeg_header + data[2:], strict=True)
+            least_width = self.tile_width * self._is_halved
+            return simplejpeg.decode_jpeg(self._jpeg_header + data[2:], min_width=least_width, strict=True)
         if page.compression in (APERIO_YCBCR, APERIO_RGB):
             pixels = imagecodecs.jpeg2k_decode(data)
             # The decoder turns YCbCr into RGB by itself only where the chroma is subsampled.
