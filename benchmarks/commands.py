@@ -61,8 +61,9 @@ def commands(work: Path) -> None:
 def start(work: Path) -> None:
     """Two slides of a few patches, so that nearly all is the start and the stop."""
     slides = write_cohort(work / "two", {(3, 4): 2}, 6, (512, 768))[0]
-    cost = raygleason("embed", slides, out=work / "out")
-    show("Fixed cost of a command that starts Ray", f"{cost.core_seconds:.0f} core-seconds, {cost.seconds:.0f} s")
+    for name, options in {"on Ray": ("--address", "local"), "as it comes": ()}.items():
+        cost = raygleason("embed", slides, *options, out=work / "out")
+        show(f"Fixed cost of embed, {name}", f"{cost.core_seconds:.1f} core-seconds, {cost.seconds:.1f} s")
 
 
 def tcga(work: Path) -> None:

@@ -20,8 +20,8 @@ QUICK = {
     "cv.bootstrap": 100,
 }
 FAST = {"cv.folds": 2, "cv.baselines": False, "cv.bootstrap": 100}
-# A hook that sends even short folds to Ray Train
-ON_RAY_TRAIN = 'on_import("raygleason.pipeline.cross_validate")(lambda it: setattr(it, "MAX_STEPS_WITHOUT_RAY", 0))\n'
+# Without this, work as small as the tests' starts no Ray.
+ON_RAY = ("--address", "local")
 SLIDES = {(3, 3): 3, (3, 4): 6, (4, 3): 6, (4, 4): 3}
 SLIDE_SIZE = (1280, 1536)
 GRADES = {"3+3": 1, "3+4": 2, "4+3": 3, "4+4": 4, "5+5": 5, "4+5": 5, "0+0": 0}

@@ -66,10 +66,10 @@ def finished(cohort, tmp_path_factory):
     """An undisturbed `raygleason run` on that cohort, with a Ray of its own. Tests must not change it."""
     from raygleason.runs.folder import RunFolder
     from raygleason.runs.results import GradingResult
-    from tests.cohorts import cli, options
+    from tests.cohorts import ON_RAY, cli, options
 
     out = tmp_path_factory.mktemp("finished")
-    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *options())
+    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *ON_RAY, *options())
     assert done.returncode == 0, done.stderr
     return GradingResult.read(RunFolder.existing(out))
 
@@ -93,27 +93,6 @@ def folds_in_process():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("run_jobs", "require_visible"):
             patch.setattr(Session, name, getattr(InProcess, name))
-        yield
-
-
-@pytest.fixture(scope="module")
-def stages_in_process():
-    """The same for embedding: its stages, one after another."""
-    from functools import partial
-
-    from raygleason.cluster.datasets import apply_stage
-    from raygleason.cluster.worker import Worker
-    from raygleason.pipeline import embed
-    from raygleason.slides.batches import PatchBatch
-
-    def stream(context, chain, session):
-        weights, batches = chain.args[1], map(PatchBatch, context.inputs)
-        for stage, given in ((embed.Tiler, context), (embed.Reader, context), (embed.BatchEncoder, weights)):
-            batches = apply_stage(stage(given, Worker(threads=2)), batches)
-        return embed.write_slides(batches, partial(embed.write_parquet, context, weights.id.label))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(embed.EmbedContext, "stream", stream)
         yield
 
 

@@ -72,7 +72,7 @@ def apply_stage(stage: Stage, batches: Iterable[PatchBatch]) -> Iterator[PatchBa
         yield from [batch] if batch.error else stage(batch)
 
 
-def fail_slide_on_crash(batches: Iterator[PatchBatch], slide_id: str) -> Iterator[PatchBatch]:
+def _fail_slide_on_crash(batches: Iterator[PatchBatch], slide_id: str) -> Iterator[PatchBatch]:
     """Batches from a child process. If it crashes, nothing but this slide can be the cause."""
     try:
         yield from batches
@@ -120,7 +120,7 @@ class _StageActor:
             if self._calls_to_isolate and not batch.error:
                 self._calls_to_isolate -= 1
                 in_child = stack.enter_context(isolated_stream(functools.partial(stage, batch)))
-                results = fail_slide_on_crash(in_child, batch.slide_id)
+                results = _fail_slide_on_crash(in_child, batch.slide_id)
             for result in results:
                 if result.error:
                     self._failed[result.slide_id] = result

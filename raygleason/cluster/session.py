@@ -38,14 +38,9 @@ class Session(contextlib.ExitStack):
         self._gpu_problems: dict[str, str | None] = {}
 
     @property
-    def has_ray(self) -> bool:
-        """Whether a cluster is named or running, so that using it costs no start."""
-        return bool(self.address) or _is_ray_running()
-
-    @property
     def needs_ray(self) -> bool:
-        """Whether a cluster or a GPU was asked for. A Ray of our own is no reason: its workers are still to start."""
-        return bool(self.limits.gpus) or (self.has_ray and not self._is_private)
+        """Whether even short work goes to Ray: a cluster or a number of GPUs was named, or the caller runs one."""
+        return bool(self.address or self.limits.gpus) or (_is_ray_running() and not self._is_private)
 
     @property
     def local_cpus(self) -> int:

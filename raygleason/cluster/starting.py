@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from raygleason.cluster.isolation import ONE_BLAS_THREAD
 from raygleason.messages.errors import InputError, RaygleasonError
 from raygleason.storage.temporary import private_folder
 
@@ -51,7 +52,7 @@ def private_ray(cpus: int, gpus: int | None) -> Iterator[None]:
         import ray
 
         stack.callback(ray.shutdown)
-        workers = {"env_vars": {"HOME": str(Path.home())}}
+        workers = {"env_vars": {"HOME": str(Path.home()), **ONE_BLAS_THREAD}}
         try:
             with _environment({"HOME": str(folder)}):
                 _init("local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, runtime_env=workers)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from raygleason.cluster.datasets import apply_stage, fail_slide_on_crash, from_slides, iter_batches, on_actors
-from raygleason.cluster.isolation import isolated_stream
+from raygleason.cluster.datasets import apply_stage, from_slides, iter_batches, on_actors
+from raygleason.cluster.isolation import ChildCrashed, isolated_stream
 from raygleason.cluster.session import Session
 from raygleason.cluster.sizing import EmbeddingPools
 from raygleason.cluster.worker import Worker
@@ -20,10 +20,8 @@ from raygleason.features.recipe import FinetunePatients, Provenance, Recipe
 from raygleason.messages.console import progress, say
 from raygleason.messages.errors import SlideError
 from raygleason.pipeline.embed_context import EmbedContext, SlideInput, SlideResult, write_slides
-from raygleason.pipeline.inputs import Features, Slides
 from raygleason.reporting.pictures import draw_mask, draw_tiling
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.manifest import SlideRecord
 from raygleason.slides.batches import PatchBatch, split_positions
 from raygleason.slides.blue_ratio import blue_ratio
 from raygleason.slides.patch_file import compress, stored_patches, write_patch_file
@@ -33,14 +31,18 @@ from raygleason.slides.scale import resolve_scale
 from raygleason.slides.selection import slide_rng
 from raygleason.slides.slide import Slide
 from raygleason.slides.tiling import Grid
-from raygleason.slides.watchdog import watchdog
+from raygleason.slides.watchdog import CRASHED, watchdog
 from raygleason.storage.layout import file_name
 from raygleason.storage.location import digest
 
+if TYPE_CHECKING:  # each actor imports this file, and has no use for the label readers
+    from raygleason.pipeline.inputs import Features, Slides
+    from raygleason.runs.manifest import SlideRecord
+
 # Raise this when a change to the code changes which patches are selected or what they embed to.
 EMBEDDING_VERSION = 3
-# One slide of up to about this many batches is done sooner than Ray would start and share it out.
-MAX_BATCHES_WITHOUT_RAY = 8
+# This little, such as one patient's cores, is done sooner than Ray would start and share it out.
+MAX_SLIDES_WITHOUT_RAY, MAX_BYTES_WITHOUT_RAY = 32, 160e6
 
 
 def embedding_chain(
@@ -192,8 +194,8 @@ def with_pixels(batch: PatchBatch, slide: Slide, context: EmbedContext, threads:
 
 
 def embed_slides(
-    slides: Slides, weights: Weights, patients: FinetunePatients, folder: RunFolder, config: Config, session: Session
-) -> Features:
+    slides: "Slides", weights: Weights, patients: FinetunePatients, folder: RunFolder, config: Config, session: Session
+) -> "Features":
     """`patients` are those whom the weights were fine-tuned on."""
     manifest, recipe = slides.manifest, Recipe.of(config, weights.id)
     config = config.model_copy(update={"encoder": weights.id.settings})  # it now has the revision
@@ -211,11 +213,8 @@ def embed_slides(
     if missing := {slide_id: source for slide_id, source in inputs.items() if slide_id not in done}:
         context = EmbedContext(missing, folder, config)
         with folder.timed("embed"), progress("Embedding slides", len(missing)) as show:
-            if (
-                len(missing) == 1
-                and not session.has_ray
-                and sum(context.likely_batches().values()) <= MAX_BATCHES_WITHOUT_RAY
-            ):
+            size = sum(source.file.size for source in missing.values())
+            if not session.needs_ray and len(missing) <= MAX_SLIDES_WITHOUT_RAY and size <= MAX_BYTES_WITHOUT_RAY:
                 embedded = _embed_without_ray(context, weights, session)
             else:
                 embedded = context.stream(partial(embedding_chain, context, weights), session)
@@ -236,10 +235,10 @@ def embed_slides(
         folder.write_table("slides", manifest.table())
     folder.update(notes=manifest.notes, embedded=True, embeddings_in=None)
     manifest.require_usable()
-    return Features.of_run(folder, manifest)
+    return slides.embedded_in(folder)
 
 
-def slide_input(slides: Slides, record: SlideRecord, config: Config, *settings: object) -> SlideInput:
+def slide_input(slides: "Slides", record: "SlideRecord", config: Config, *settings: object) -> SlideInput:
     file, fingerprint = slides.files[record.slide_id], record.fingerprints[0]
     # A remote file that must be copied to be opened has no known scale yet.
     scale = record.mpp if record.format else (record.table_mpp, config.slides.mpp)
@@ -248,9 +247,29 @@ def slide_input(slides: Slides, record: SlideRecord, config: Config, *settings: 
 
 
 def _embed_without_ray(context: EmbedContext, weights: Weights, session: Session) -> Iterator[SlideResult]:
-    """The same stages for one small slide. A child reads while this process encodes."""
-    [slide_id], worker = context.inputs, Worker(threads=session.local_cpus)
+    """The same stages for a few small slides. A child reads while this process encodes."""
+    left, worker, encoder = list(context.inputs), Worker(threads=session.local_cpus), None
     tiler, reader = Tiler(context, worker), Reader(context, worker)
-    with isolated_stream(lambda: apply_stage(reader, tiler(PatchBatch(slide_id)))) as batches:
-        encoded = apply_stage(BatchEncoder(weights, session.local_worker()), fail_slide_on_crash(batches, slide_id))
-        yield from write_slides(encoded, partial(write_parquet, context, weights.id.label))
+
+    def read(slide_ids: list[str]) -> Iterator[PatchBatch]:
+        for slide_id in slide_ids:
+            for batch in apply_stage(reader, tiler(PatchBatch(slide_id))):
+                yield batch
+                if batch.error:
+                    break
+
+    def encoded() -> Iterator[PatchBatch]:
+        nonlocal encoder
+        while left:
+            with isolated_stream(partial(read, list(left))) as batches:
+                encoder = encoder or BatchEncoder(weights, session.local_worker())
+                try:
+                    for batch in batches:
+                        if batch.error or batch.index + 1 == batch.count:
+                            left.remove(batch.slide_id)
+                        yield from apply_stage(encoder, [batch])
+                except ChildCrashed:  # it reads in order, so the slide was the first that is not done
+                    if left:
+                        yield PatchBatch(left.pop(0)).failed(SlideError(CRASHED))
+
+    return write_slides(encoded(), partial(write_parquet, context, weights.id.label))

@@ -46,6 +46,9 @@ class Slides:
     manifest: Manifest
     files: dict[str, SlideFile]
 
+    def embedded_in(self, folder: RunFolder) -> "Features":
+        return Features.of_run(folder, self.manifest)
+
     def require_usable(self, folder: RunFolder) -> None:
         """Name the slides that will be left out. If that is all of them, leave their table and stop."""
         if not self.manifest.usable and not folder.has_table("slides"):

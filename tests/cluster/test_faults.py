@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import textwrap
 import uuid
 from pathlib import Path
 
@@ -14,17 +13,18 @@ import psutil
 import pytest
 
 from tests.cluster.servers import processes_marked, ray_workers, wait_until
-from tests.cohorts import ON_RAY_TRAIN, QUICK, cli, command, options, write_features
+from tests.cohorts import ON_RAY, cli, command, options, write_features
 
 pytestmark = pytest.mark.slow
 
 
-def embed_five(cohort, out, settings=QUICK):
-    done = cli("embed", cohort[0] / "*-00[0-4].svs", "--out", out, *options(settings))
+def embed_five(cohort, out, where=ON_RAY):
+    done = cli("embed", cohort[0] / "*-00[0-4].svs", "--out", out, *where, *options())
     return done, pd.read_parquet(out / "slides.parquet") if (out / "slides.parquet").exists() else None
 
 
-def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(cohort, tmp_path, hook):
+@pytest.mark.parametrize("where", [ON_RAY, ()], ids=["on Ray", "without"])
+def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(where, cohort, tmp_path, hook):
     hook("""
         @before("raygleason.pipeline.embed:Tiler._tile")
         def hang_while_tiling(tiler, slide, batch):
@@ -38,7 +38,7 @@ def test_a_slide_that_crashes_or_hangs_the_decoder_fails_alone(cohort, tmp_path,
             if batch.slide_id.endswith("001"):
                 os.kill(os.getpid(), 11)
     """)
-    done, slides = embed_five(cohort, tmp_path / "out")
+    done, slides = embed_five(cohort, tmp_path / "out", where)
     assert done.returncode == 3 and list(slides["status"]) == ["failed", "failed", "ok", "ok", "ok"], done.stderr
     assert slides["reason"][:2].str.contains("crashes or hangs").all() and "Traceback" not in done.stderr
 
@@ -75,7 +75,7 @@ def test_a_bug_on_a_worker_is_shown_at_once(place, cohort, tmp_path, hook):
         done, _ = embed_five(cohort, tmp_path / "out")
     else:
         features, labels = write_features(tmp_path, {"3+4": 6, "4+3": 6})
-        done = cli("train", features, "--labels", labels, "--out", tmp_path / "out", *options())
+        done = cli("train", features, "--labels", labels, "--out", tmp_path / "out", *ON_RAY, *options())
     assert done.returncode == 1 and "A bug in raygleason" in done.stderr and "ZeroDivisionError" in done.stderr
     assert not any(words in done.stderr for words in ("was lost", "memory", "damaged"))
 
@@ -88,7 +88,7 @@ def test_a_write_that_fails_on_a_worker_is_a_clear_error(blocked, cohort, finish
     (out / blocked).touch()
     if blocked == "pictures":
         shutil.rmtree(out / "embeddings")
-    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *options())
+    done = cli("run", cohort[0], "--labels", cohort[1], "--out", out, *ON_RAY * (blocked == "pictures"), *options())
     assert done.returncode == 1 and "Cannot write" in done.stderr
     assert "Traceback" not in done.stderr and "worker was lost" not in done.stderr
 
@@ -117,12 +117,12 @@ WAIT_IN = """
     ],
 )
 def test_a_stopped_command_leaves_no_process_and_no_temporary_file(sent, to, place, cohort, finished, tmp_path, hook):
-    hook(ON_RAY_TRAIN + textwrap.dedent(WAIT_IN.format(place)))
+    hook(WAIT_IN.format(place))
     mark, temporary = uuid.uuid4().hex, tmp_path / "temporary"
     temporary.mkdir()
     arguments = ("run", cohort[0]) if place.startswith("embed") else ("train", finished.out)
     with subprocess.Popen(
-        command(*arguments, "--labels", cohort[1], "--out", tmp_path / "out", *options()),
+        command(*arguments, "--labels", cohort[1], "--out", tmp_path / "out", *ON_RAY, *options()),
         env=os.environ | {"MARK": mark, "TMPDIR": str(temporary)},
         start_new_session=True,
         stderr=subprocess.PIPE,
@@ -181,7 +181,7 @@ def test_under_uv_run_and_a_long_tmpdir_nothing_is_copied_and_all_is_private(coh
     temporary.mkdir()
     uv = [Path(sys.executable).with_name("uv"), "run", "--no-project", "--offline", "--no-cache"]
     uv += ["--python", sys.executable]
-    arguments = "embed", "slides/*-00[01].svs", "--out", tmp_path / "out", *options()
+    arguments = "embed", "slides/*-00[01].svs", "--out", tmp_path / "out", *ON_RAY, *options()
     environment = os.environ | {"TMPDIR": str(temporary)}
     done = subprocess.run([*uv, *command(*arguments)], cwd=study, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cohorts import ON_RAY_TRAIN, command, options
+from tests.cohorts import ON_RAY, command, options
 
 pytestmark = pytest.mark.slow
 
@@ -22,12 +22,9 @@ IMPORTS_RAY_FIRST = "import ray; from raygleason.cli import main; main()"
 def test_a_private_ray_sends_nothing_and_listens_on_loopback(entry, cohort, finished, tmp_path, hook):
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("network namespaces are not available")
-    hook(
-        ON_RAY_TRAIN
-        + 'before("raygleason.pipeline.embed:write_parquet")(lambda *_: wait_for((HERE / "checked").exists))'
-    )
+    hook(ON_RAY + 'before("raygleason.pipeline.embed:write_parquet")(lambda *_: wait_for((HERE / "checked").exists))')
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_"))}
-    arguments = ["run", cohort[0], "--labels", cohort[1], "--out", tmp_path / "out", *options()]
+    arguments = ["run", cohort[0], "--labels", cohort[1], "--out", tmp_path / "out", *ON_RAY, *options()]
     done = subprocess.run(
         [*UNSHARE, sys.executable, Path(__file__).with_name("quiet_run.py"), *entry, *arguments],
         env=environment | {"HOME": str(tmp_path)},

@@ -17,7 +17,7 @@ GRADES = {"<img src=x onerror=alert(1)>": (3, 4), "=1+1": (4, 3), "third": (3, 4
 
 
 @pytest.fixture(scope="module")
-def new(cohort, finished, tmp_path_factory, running_ray):
+def new(cohort, finished, tmp_path_factory):
     root = tmp_path_factory.mktemp("new")
     (root / "slides").mkdir()
     patterns = {}

@@ -19,7 +19,7 @@ SHORT = QUICK | {"finetune.epochs": 2, "train.epochs": 3, "train.members": 1, "s
 
 
 @pytest.fixture(scope="module")
-def graded(tmp_path_factory, running_ray):
+def graded(tmp_path_factory):
     counts = {(3, 3): 4, (3, 4): 3, (4, 3): 3, (4, 4): 4, (5, 5): 2, (4, 5): 1}
     return write_cohort(tmp_path_factory.mktemp("graded"), counts, seed=3, size=SLIDE_SIZE)
 
@@ -42,7 +42,7 @@ def test_table2_has_a_row_for_each_backbone_even_without_its_weights(graded, coh
     assert row["test_linear_probe"] > 0.7 and row["test_accuracy"] > 0.7
 
 
-def test_table3s_rows_share_their_folds(cohort, finished, tmp_path, running_ray):
+def test_table3s_rows_share_their_folds(cohort, finished, tmp_path):
     overrides = {"cv.folds": 3, "train.epochs": 3, "cv.bootstrap": 100}
     table = raygleason.reproduce("table3", finished.out, cohort[1], tmp_path, overrides=overrides).table
     assert list(table["published_accuracy"]) == [0.753, 0.768, 0.779, 0.795] and table.notna().all(axis=None)

@@ -59,6 +59,21 @@ def test_embedding_again_leaves_a_finished_run_whole(cohort, finished, tmp_path)
     assert (out / "metrics.json").exists() and pd.read_parquet(out / "slides.parquet").equals(finished.slides)
 
 
+def test_isup_without_patients_is_ordinal_and_folded_by_slide(tmp_path):
+    features, labels = write_features(tmp_path, dict.fromkeys(["0+0", "3+3", "3+4", "4+3", "4+4", "4+5"], 9))
+    pd.read_csv(labels).drop(columns="patient_id").to_csv(labels, index=False)
+    metrics = raygleason.train(features, labels, tmp_path / "out", task="isup", overrides=QUICK).metrics
+    assert (metrics["grouping"], metrics["n_patients"]) == ("slide", None) and metrics["kappa"] > 0.8
+
+
+def test_grades_that_mean_nothing_score_near_chance_while_the_papers_protocol_flatters(tmp_path):
+    features, labels = write_features(tmp_path, {"3+4": 50, "4+3": 50}, slides_each=2, signal=0)
+    metrics = raygleason.train(
+        features, labels, tmp_path / "out", config="paper-gs7", overrides={"train.epochs": 30}
+    ).metrics
+    assert 0.35 < metrics["auc"] < 0.65 and metrics["paper_protocol"]["accuracy"] > metrics["accuracy"] + 0.05
+
+
 def test_stale_output_is_never_reused_and_a_bad_slide_fails_alone(cohort, finished, tmp_path, running_ray):
     slides, out = shutil.copytree(cohort[0], tmp_path / "slides"), shutil.copytree(finished.out, tmp_path / "out")
     replaced, cut, removed, *_ = sorted(slides.iterdir())
@@ -114,21 +129,6 @@ def test_damaged_tiles_are_counted_and_their_patches_left_out(tmp_path):
     [slide] = result.slides.itertuples()
     assert (slide.damaged_tiles, slide.selected_patches) == (1, 8) and "Damaged tiles: 1" in slide.reason
     assert result.embeddings().query("x < 512 and y < 512").empty
-
-
-def test_isup_without_patients_is_ordinal_and_folded_by_slide(tmp_path, running_ray):
-    features, labels = write_features(tmp_path, dict.fromkeys(["0+0", "3+3", "3+4", "4+3", "4+4", "4+5"], 9))
-    pd.read_csv(labels).drop(columns="patient_id").to_csv(labels, index=False)
-    metrics = raygleason.train(features, labels, tmp_path / "out", task="isup", overrides=QUICK).metrics
-    assert (metrics["grouping"], metrics["n_patients"]) == ("slide", None) and metrics["kappa"] > 0.8
-
-
-def test_grades_that_mean_nothing_score_near_chance_while_the_papers_protocol_flatters(tmp_path, running_ray):
-    features, labels = write_features(tmp_path, {"3+4": 50, "4+3": 50}, slides_each=2, signal=0)
-    metrics = raygleason.train(
-        features, labels, tmp_path / "out", config="paper-gs7", overrides={"train.epochs": 30}
-    ).metrics
-    assert 0.35 < metrics["auc"] < 0.65 and metrics["paper_protocol"]["accuracy"] > metrics["accuracy"] + 0.05
 
 
 def test_embedding_settings_cannot_be_changed_in_training(cohort, finished, tmp_path):

@@ -55,7 +55,7 @@ def test_the_calibration_is_what_its_script_makes():
     assert all(made[key].item() == pytest.approx(saved[key].item(), rel=0.05) for key in saved if key.endswith("range"))
 
 
-def test_precision_belongs_to_the_models_recipe(cohort, finished, tmp_path, folds_in_process, stages_in_process):
+def test_precision_belongs_to_the_models_recipe(cohort, finished, tmp_path, folds_in_process):
     trained = raygleason.run(*cohort, tmp_path / "run", overrides=QUICK | FAST | INT8)
     raygleason.predict(min(cohort[0].iterdir()), trained.model, tmp_path / "new")
     assert load_config(tmp_path / "new/config.yaml").encoder.precision == "int8"

@@ -16,7 +16,7 @@ from raygleason.cli import app
 from raygleason.slides.generated import draw_slide, write_cohort
 from tests.cohorts import QUICK, SLIDE_SIZE, options
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folds_in_process", "stages_in_process")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folds_in_process")]
 PAGES = Path(__file__).parents[2] / "docs/how-to"
 SMALL = {"check": QUICK, "embed": QUICK}
 

@@ -12,7 +12,7 @@ ORIGIN = (1300, 700)
 
 
 @pytest.fixture(scope="module")
-def graded(finished, tmp_path_factory, stages_in_process):
+def graded(finished, tmp_path_factory):
     """An Aperio slide, a Leica slide with bounds, one with a hostile id, and one of too little tissue."""
     folder = tmp_path_factory.mktemp("viewed")
     write_aperio(folder / "slides/plain.svs", section())
