@@ -33,7 +33,7 @@ def paper(work: Path) -> None:
 
 
 def small(work: Path) -> None:
-    _against_ordinary("200 biopsies", biopsies(work), "default", {"default": (), "int8": INT8}, work)
+    _against_ordinary("60 biopsies", biopsies(work, 60), "default", {"default": (), "int8": INT8}, work)
 
 
 def _against_ordinary(

@@ -43,7 +43,7 @@ def large_slides(work: Path) -> Path:
     return folder
 
 
-def biopsies(work: Path, count: int = 200) -> Path:
+def biopsies(work: Path, count: int) -> Path:
     return write_cohort(work / f"biopsies-{count}", {(3, 4): count // 2, (4, 3): count // 2}, 5, (1024, 5120))[0]
 
 

@@ -125,16 +125,17 @@ class Session(contextlib.ExitStack):
         def steps_done() -> int:
             return sum(job.steps_done() for job in jobs)
 
-        steps = sum(job.steps for job in jobs)
+        steps, cpus = sum(job.steps for job in jobs), self.local_cpus
         retries = RetryBudget(lambda: steps - steps_done())
         with progress(title, steps) as show:
             while left := [job for job in jobs if not job.is_done()]:
                 if is_short and not self.needs_ray:
                     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * USABLE_MEMORY
-                    pool = training_pool([Node("", self.local_cpus, 0, memory)], len(left), 1, self.limits, bytes_each)
+                    pool = training_pool([Node("", cpus, 0, memory)], len(left), 1, self.limits, bytes_each)
                     with retries.attempt():
                         for _ in run_in_processes(left, Worker(threads=pool.threads), pool.size):
                             show(steps_done())
+                    cpus = max(1, pool.size // 2)  # if any job is left, memory may be scarcer than it looks
                     continue
                 pool = training_pool(self.nodes(), len(left), per_gpu, self.limits, bytes_each)
                 from raygleason.cluster.training import run_jobs

@@ -1,5 +1,7 @@
 """Splits that never part a patient's slides."""
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
@@ -15,6 +17,14 @@ def linked_groups(*keys: pd.Series) -> np.ndarray:
     firsts = [pd.Series(slides).groupby(key.to_numpy()).transform("first").fillna(pd.Series(slides)) for key in keys]
     links = np.tile(slides, len(keys)), np.concatenate(firsts).astype(int)
     return connected_components(coo_array((np.ones(len(links[0])), links), shape=(count, count)), directed=False)[1]
+
+
+def cases_of(patients: Iterable[Hashable], by_patient: bool) -> list[list[int]]:
+    """The places of the slides that are graded together: each alone, or all of one patient's."""
+    found: dict[Hashable, list[int]] = {}
+    for place, patient in enumerate(patients):
+        found.setdefault(patient if by_patient and pd.notna(patient) else (place,), []).append(place)
+    return list(found.values())
 
 
 def stratified_folds(groups: np.ndarray, strata: np.ndarray, count: int, seed: list[int]) -> np.ndarray:

@@ -6,7 +6,7 @@ from raygleason.cohort.tasks import task_named
 from raygleason.evaluation.comparison import compare_predictions
 from raygleason.evaluation.predictions import countable
 from raygleason.messages.errors import InputError
-from raygleason.runs.folder import RunFolder, to_csv
+from raygleason.runs.folder import RunFolder, require_outside_models, to_csv
 from raygleason.runs.results import Comparison, GradingResult
 from raygleason.storage.location import Location, PathLike
 
@@ -41,6 +41,7 @@ def compare(
     if out is not None:
         if (file := Location.of(out)).exists() and (file.is_folder() or file.read() != to_csv(comparison.table)):
             raise InputError(f"{file} exists, with other content. Remove it, or give --out another file name.")
+        require_outside_models(file.parent)
         file.write(to_csv(comparison.table))
     return comparison
 

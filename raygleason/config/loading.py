@@ -73,7 +73,9 @@ def _suited_to_task(given: dict[str, Any], changes: dict[str, Any]) -> dict[str,
     """A column cannot teach the pattern model, and what was set for one column says nothing of another task."""
     before, kind = str(given.get("task", "")), given.get("model.kind", "patterns")
     task = str(changes.get("task", before))
-    suited: dict[str, Any] = {"labels.classes": None} if task != before and column_of(before) else {}
+    suited: dict[str, Any] = {}
+    if before and task != before and (column_of(before) or column_of(task)):
+        suited = {"labels.classes": None, "labels.codes": {}}
     if column_of(task) and kind == "patterns":
         suited["model.kind"] = "pooled"
     elif column_of(before) and not column_of(task) and kind == "pooled":

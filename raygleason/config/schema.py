@@ -256,10 +256,6 @@ class Config(Settings):
             )
         if column_of(self.task) and self.model.kind == "patterns":
             raise ValueError("The pattern model learns from grades. For a column, set model.kind=pooled or attention.")
-        if column_of(self.task) and self.finetune.epochs:
-            raise ValueError(
-                "Fine-tuning learns from grades, which a column's task leaves unread. Set finetune.epochs=0."
-            )
         if self.encoder.precision == "int8" and self.finetune.epochs:
             raise ValueError("encoder.precision=int8 is calibrated for the untuned encoder. Set finetune.epochs=0.")
         if self.labels.classes and not column_of(self.task):

@@ -17,7 +17,7 @@ from raygleason.evaluation.metrics import (
     point_metrics,
     resampled_metrics,
 )
-from raygleason.evaluation.predictions import predicted_labels, true_labels
+from raygleason.evaluation.predictions import patient_ids, predicted_labels, true_labels
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ class Estimate:
         points, resamples, left_out, counts = [], [], [], []
         for part in each_repeat(table):
             scored = scored_rows(part, task, within_folds or is_constant, is_constant)
-            patients = part["patient_id"].astype("string").fillna("slide " + part["slide_id"].astype("string"))
             points.append(point_metrics(scored))
-            groups = pd.factorize(patients, sort=True)[0]
+            groups = pd.factorize(patient_ids(part), sort=True)[0]
             resamples.append(resampled_metrics(scored, groups, config.cv.bootstrap, config.seed))
             counts.append(confusion_matrices(scored, np.ones((1, len(part))))[0])
             left_out.append(left_out_metrics(scored, groups))

@@ -6,9 +6,15 @@ import pandas as pd
 from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Unit
 from raygleason.evaluation.estimates import each_repeat
-from raygleason.evaluation.predictions import predicted_labels
+from raygleason.evaluation.predictions import patient_ids, predicted_labels
 
 SLIDE_ONLY = ["slide_id", "site", "fold", "label", "flags", "seen_in_training"]
+
+
+def has_patient_rows(predictions: pd.DataFrame, task: Task, unit: Unit) -> bool:
+    """Of unordered classes no slide is the worst, so a patient has a class only if all his slides share one."""
+    is_joined = unit == "patient" or task.patient_columns[0] in predictions
+    return bool(predictions["patient_id"].notna().any()) and (task.is_ordered or is_joined)
 
 
 def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
@@ -35,13 +41,14 @@ def by_patient(predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
 
 
 def rows_by(unit: Unit, predictions: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """What is scored: the slides, or in each repeat the patients. A slide with no patient stands for its own."""
+    """What is scored: the slides, or in each repeat the patients."""
     if unit == "slide":
         return predictions
     parts = []
     for slides in each_repeat(predictions):
-        ids = slides["patient_id"].astype("string").fillna("slide " + slides["slide_id"].astype("string"))
-        patients = by_patient(slides.assign(patient_id=ids), task).rename(columns={"worst_slide": "slide_id"})
+        patients = by_patient(slides.assign(patient_id=patient_ids(slides)), task).rename(
+            columns={"worst_slide": "slide_id"}
+        )
         parts.append(patients.merge(slides[["slide_id", "site", "fold"]], on="slide_id"))
     return pd.concat(parts, ignore_index=True)
 

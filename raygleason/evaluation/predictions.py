@@ -42,6 +42,11 @@ def predicted_labels(table: pd.DataFrame, task: Task) -> np.ndarray:
     return np.where(np.isnan(called), median, called).astype(int)
 
 
+def patient_ids(table: pd.DataFrame) -> pd.Series:
+    """A slide with no patient stands for its own."""
+    return table["patient_id"].astype("string").fillna("slide " + table["slide_id"].astype("string"))
+
+
 def true_labels(table: pd.DataFrame, task: Task) -> np.ndarray:
     return table["label"].map(task.classes.index).to_numpy(int)
 

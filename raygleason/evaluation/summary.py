@@ -9,7 +9,7 @@ from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Config, Unit
 from raygleason.evaluation.estimates import Estimate, each_repeat, mean_metrics, scored_rows
 from raygleason.evaluation.metrics import point_metrics
-from raygleason.evaluation.patients import rows_by
+from raygleason.evaluation.patients import has_patient_rows, rows_by
 from raygleason.labels.notation import parse_gleason
 
 
@@ -53,9 +53,12 @@ def compute_metrics(
         "folds": [{"fold": int(fold)} | values for fold, values in by("fold", each_repeat(rows)[0]).items()],
         "baselines": {},
     }
+    if target := config.threshold.target:  # the saved model's is the median of the folds'
+        value = float(slides.drop_duplicates("fold")["threshold"].median())
+        metrics["threshold"] = {"metric": target[0], "level": target[1], "value": value}
     if len(ours.repeats) > 1:
         metrics["repeats"] = ours.repeats
-    if has_patients:
+    if has_patient_rows(slides, task, unit):
         patients = (
             ours if unit == "patient" else Estimate.of(rows_by("patient", scored, task), task, config, within_folds)
         )

@@ -62,7 +62,10 @@ def read_labels(
             raise InputError(f"{names}: no column is called {name!r}. Set labels.{role} to one of: {listed(header)}.")
     if endpoint and not places_of(endpoint, header):
         nearest = listed(difflib.get_close_matches(endpoint, header, 5, 0))
-        raise InputError(f"{names}: no column is called {endpoint!r}. Give --task column: a name such as {nearest}.")
+        absent = f"{names}: no column is called {endpoint!r}. Give --task column: a name such as {nearest}."
+        if not named.classes:  # a saved model brings its own, and its new slides need no label
+            raise InputError(absent)
+        notes.append(absent)
     with _about(names):
         doubts = review_unused(tables, named)
     for (name, _), table in zip(files, tables, strict=True):

@@ -242,7 +242,8 @@ def slide_input(slides: "Slides", record: "SlideRecord", config: Config, *settin
     file, fingerprint = slides.files[record.slide_id], record.fingerprints[0]
     # A remote file that must be copied to be opened has no known scale yet.
     scale = record.mpp if record.format else (record.table_mpp, config.slides.mpp)
-    key = digest(EMBEDDING_VERSION, record.slide_id, fingerprint, file.size, file.modified, (scale, *settings))
+    content = fingerprint, file.size, file.modified, file.tiles
+    key = digest(EMBEDDING_VERSION, record.slide_id, content, (scale, *settings))
     return SlideInput(file, file_name(record.slide_id, key), record.table_mpp, fingerprint)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from raygleason.cohort.folds import cases_of
 from raygleason.cohort.tasks import Task
 from raygleason.config.schema import Config, Unit
 from raygleason.features.bag import Bag
@@ -41,10 +42,7 @@ class Experiment:
 
     def cases(self, slides: pd.DataFrame) -> list[list[int]]:
         """The rows that share a label: each slide alone, or all of one patient's."""
-        found: dict[object, list[int]] = {}
-        for row, patient in slides["patient_id"].items():
-            found.setdefault(patient if self.unit == "patient" and pd.notna(patient) else row, []).append(row)
-        return list(found.values())
+        return [list(slides.index[places]) for places in cases_of(slides["patient_id"], self.unit == "patient")]
 
     def read(self, slide_id: str) -> Bag:
         return self.files[slide_id].read(self.config.max_bag_patches, self.config.seed)[0]

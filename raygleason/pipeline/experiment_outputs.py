@@ -25,6 +25,7 @@ from raygleason.runs.manifest import Manifest
 
 def save_experiment(experiment: Experiment, features: Features, summaries: list[FeatureSummary]) -> None:
     folder, task, encoder = experiment.folder, experiment.task, common_encoder(summaries)
+    plan = experiment.plans[0]
     results = [experiment.job_files(fold).result.read_json() for fold in experiment.folds()]
     baselines = {name: _predictions(experiment, name) for name in results[0]["models"]}
     ours = baselines.pop(OURS)
@@ -53,8 +54,12 @@ def save_experiment(experiment: Experiment, features: Features, summaries: list[
         )
     if len(experiment.plans) > 1:
         folder.write_table("repeats", ours)
-    save_grades(folder, features, _first(ours), evidence, metrics, task, experiment.key)
-    _save_model(experiment, features, summaries, results, metrics)
+    # A fold's model has learned from every slide outside it, so only a single fold stays a test of the saved model.
+    is_held_out = np.all([plan["fold"] == fold for fold in experiment.folds()], axis=0)
+    save_grades(
+        folder, features, _first(ours), evidence, metrics, task, experiment.key, list(plan["slide_id"][is_held_out])
+    )
+    _save_model(experiment, features, summaries, ~is_held_out, results, metrics)
     edges = experiment.config.graph.edges
     folder.update(experiment=experiment.key, encoder=encoder, width=summaries[0].width, edges=edges)
     write_report(folder)
@@ -95,10 +100,6 @@ def _metrics(
         fold |= result["log"] | {"trained_without": lacking, "threshold": result["threshold"]}
         if lacking:
             manifest.note(f"Fold {fold['fold']} was trained without any slide of class {', '.join(lacking)}.")
-    if target := config.threshold.target:
-        metric, level = target
-        value = float(np.median([result["threshold"] for result in results]))
-        metrics["threshold"] = {"metric": metric, "level": level, "value": value}
     if config.cv.paper_protocol:
         best = pd.DataFrame([result["paper_protocol"] for result in results]).mean().to_dict()
         metrics["paper_protocol"] = best | {"note": "Optimistic: each fold's best epoch, chosen on its test slides."}
@@ -109,6 +110,7 @@ def _save_model(
     experiment: Experiment,
     features: Features,
     summaries: list[FeatureSummary],
+    is_trained_on: np.ndarray,
     results: list[dict[str, Any]],
     metrics: dict[str, Any],
 ) -> None:
@@ -118,9 +120,7 @@ def _save_model(
         features.provenance,
         experiment.folder.model,
     )
-    # A fold's model has learned from every slide outside it, so a fixed test set stays a test of the saved model.
-    is_trained_on = np.any([plan["fold"] != fold for fold in experiment.folds()], axis=0)
-    is_trained_on &= (plan["label"] >= 0) | config.train.all_grades
+    is_trained_on = is_trained_on & ((plan["label"] >= 0) | config.train.all_grades)
     trained_on, trained = list(compress(summaries, is_trained_on)), plan[is_trained_on]
     fingerprints = {fingerprint for summary in trained_on for fingerprint in summary.fingerprints}
     fingerprints |= {patient_fingerprint(each) for each in trained["patient_id"].dropna() if parse_barcode(each)}

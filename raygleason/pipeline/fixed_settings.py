@@ -40,7 +40,10 @@ def prediction_config(card: ModelCard, options: Options) -> Config:
         "threshold": card.threshold if task == card.task or column_of(task) else Threshold(),
     }
     fixed |= {"graph": card.graph, "patterns": card.patterns, "pooled": card.pooled, "model": card.model}
-    fixed["labels"] = settings.labels.model_copy(update={"classes": card.classes if column_of(task) else None})
+    level = "slide" if card.format == 1 and settings.labels.level == "auto" else settings.labels.level
+    fixed["labels"] = settings.labels.model_copy(
+        update={"classes": card.classes if column_of(task) else None, "level": level}
+    )
     fixed["cv"] = settings.cv.model_copy(update={"paper_protocol": False})
     if card.recipe:
         # The weights may lie elsewhere on this machine; their hash is checked.

@@ -1,12 +1,13 @@
 """The files that a cross-validation and a prediction both leave."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pandas as pd
 
 from raygleason.cohort.tasks import Task
-from raygleason.evaluation.patients import by_patient
+from raygleason.evaluation.patients import by_patient, has_patient_rows
 from raygleason.evaluation.tables import grade_table, summary_table
 from raygleason.pipeline.inputs import Features
 from raygleason.runs.folder import RunFolder
@@ -21,7 +22,9 @@ def save_grades(
     metrics: dict[str, Any] | None,
     task: Task,
     experiment: str | None = None,
+    held_out: Collection[str] = (),
 ) -> None:
+    """`held_out` has the slides of a fixed test set's patients, of whom the saved model saw none."""
     explanations = {
         slide_id: folder.relative(folder.explanations(slide_id, experiment).root)
         for slide_id in predictions["slide_id"]
@@ -29,11 +32,11 @@ def save_grades(
     elsewhere = features.run.root.uri if features.run and features.run != folder else None
     if elsewhere:
         _copy_pictures(features, folder)
-    slides = features.manifest.table()
+    slides = features.manifest.table().assign(held_out=lambda table: table["slide_id"].isin(held_out))
     folder.write_table("slides", slides.assign(explanations=slides["slide_id"].map(explanations).astype("string")))
     texts = dict.fromkeys(("slide_id", "patient_id", "site", "label", "predicted"), "string")
     folder.write_table("predictions", predictions.astype(texts), csv=True)
-    if predictions["patient_id"].notna().any():
+    if has_patient_rows(predictions, task, features.manifest.unit):
         folder.write_table("patients", by_patient(predictions, task), csv=True)
     folder.write_table("evidence", evidence.sort_values("slide_id", kind="stable"))
     folder.update(

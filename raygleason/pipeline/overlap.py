@@ -21,7 +21,7 @@ def seen_in_training(manifest: Manifest, card: ModelCard, model: ModelFiles) -> 
     # A TCGA barcode names one man in every cohort, and is public.
     barcoded = {each.patient_id for each in records if each.patient_id and parse_barcode(each.patient_id)}
     patients |= {patient for patient in barcoded if patient_fingerprint(patient) in known}
-    by_id = _by_the_runs_ids([each for each in records if each.slide_id not in same_file], manifest, card, model)
+    by_id = _by_the_runs_ids([each for each in records if each.slide_id not in same_file], manifest, model)
     patients = (patients | (by_id or set())) - {None}
 
     seen = [each.slide_id in same_file or each.patient_id in patients for each in records]
@@ -33,9 +33,7 @@ def seen_in_training(manifest: Manifest, card: ModelCard, model: ModelFiles) -> 
     return seen, all(each.patient_id in checked or (each.patient_id and by_id is not None) for each in records)
 
 
-def _by_the_runs_ids(
-    records: list[SlideRecord], manifest: Manifest, card: ModelCard, model: ModelFiles
-) -> set[str] | None:
+def _by_the_runs_ids(records: list[SlideRecord], manifest: Manifest, model: ModelFiles) -> set[str] | None:
     """The patients whom the model's own run also had. None if that run is not at hand, or its ids say nothing."""
     run = RunFolder(model.root.parent)
     if run.model != model or not run.has_table("slides"):
@@ -43,8 +41,7 @@ def _by_the_runs_ids(
     trained = run.read_table("slides").query("status == 'ok'").dropna(subset="patient_id")
     if trained.empty:
         return None
-    if card.folds == 1:  # its one model never saw the slides that it was tested on
-        trained = trained[~trained["patient_id"].isin(run.read_table("predictions")["patient_id"])]
+    trained = trained[~trained["held_out"]] if "held_out" in trained else trained
     sites = trained.fillna({"site": ""}).groupby("patient_id")["site"].agg(set)
     matching = [each for each in records if each.patient_id in sites.index]
     matching = [each for each in matching if not each.site or sites[each.patient_id] & {each.site, ""}]

@@ -1,6 +1,5 @@
 """The predict step: new slides' features and a saved model in; grades, flags and pictures out."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from raygleason.cluster.session import Session
-from raygleason.cohort.folds import linked_groups
+from raygleason.cohort.folds import cases_of, linked_groups
 from raygleason.cohort.tasks import Task, task_named
 from raygleason.config.schema import Config
 from raygleason.evaluation.predictions import SHIFTED, SMALL, UNLIKE, countable, outside_task, with_grades
@@ -95,6 +94,11 @@ def predict_grades(
     _require_compatible(features, summaries, card)
     if unseen := card.unseen_grades:
         manifest.note(f"The model was trained on no slide of these grades: {', '.join(unseen)}.")
+    if card.unit == "patient" and not all(record.patient_id for record in manifest.usable):
+        manifest.note(
+            "The model learned from all of each patient's slides together, and takes a slide with no patient for a "
+            "whole case. To grade a patient's slides together, give --labels a table of slides and patients."
+        )
     if task.caveat and card.model.kind != "patterns":
         say(" ".join(task.caveat))
     records, folds = manifest.usable, {file: file.read() for file in map(model.fold, range(card.folds))}
@@ -106,15 +110,14 @@ def predict_grades(
 
     folder.all_explanations().remove()
     grade, pictures, graded = partial(grade_slides, card, folds, task, folder), features.pictures(), {}
-    cases = defaultdict(list)
-    for record in records:
-        case = record.patient_id if card.unit == "patient" and record.patient_id else (record.slide_id,)
-        cases[case].append((features.files[record.slide_id], pictures.get(record.slide_id)))
+    slides = [(features.files[record.slide_id], pictures.get(record.slide_id)) for record in records]
+    places = cases_of((record.patient_id for record in records), card.unit == "patient")
+    cases = [[slides[place] for place in each] for each in places]
     uses_ray = len(records) > MAX_SLIDES_WITHOUT_RAY
     if uses_ray:
         session.require_visible(folder.info_file, features.files[records[0].slide_id].location)
     with folder.timed("grade"), progress("Grading slides", len(records)) as show:
-        for each in session.map(grade, list(cases.values())) if uses_ray else grade(list(cases.values())):
+        for each in session.map(grade, cases) if uses_ray else grade(cases):
             graded[each.slide_id] = each
             show(len(graded))
     _save_results([graded[record.slide_id] for record in records], features, card, model, folder, config)
@@ -160,8 +163,6 @@ def _save_results(
         if len(scored := countable(predictions)):
             scored = scored.assign(gleason=scored["slide_id"].map(manifest.gleason()))
             metrics = compute_metrics(scored, {}, task, config, unit=manifest.unit)
-            if target := config.threshold.target:
-                metrics["threshold"] = {"metric": target[0], "level": target[1], "value": card.threshold_value}
             metrics["left_out"] = list(predictions["slide_id"][predictions["seen_in_training"]])
             metrics["patients_checked"] = patients_checked
             if not patients_checked:

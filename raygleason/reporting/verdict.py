@@ -19,7 +19,7 @@ WORDS = {
 CHANCE = {"auc": 0.5, "kappa": 0}
 SAVED_BY = {
     "logistic": "model.kind=pooled and pooled.estimator=logistic",
-    "ridge": "model.kind=pooled",
+    "ridge": "model.kind=pooled and pooled.estimator=ridge",
     "attention_mil": "model.kind=attention",
 }
 

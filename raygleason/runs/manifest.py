@@ -50,6 +50,8 @@ class SlideRecord:
     fingerprint: str | None = None
     worker: str | None = None
     grade: Grade | None = field(default=None, metadata={"saved": False})
+    own_grade: Grade | None = field(default=None, metadata={"saved": False})
+    """What the table gave it, where it now has its patient's."""
     value: str | None = field(default=None, metadata={"saved": False})
     table_mpp: float | None = field(default=None, metadata={"saved": False})
     fold: str | None = field(default=None, metadata={"saved": False})
@@ -129,11 +131,11 @@ class Manifest:
     def _find_unit(self, config: Config) -> None:
         """A label that never differs between a patient's slides is his, and some of those slides may not show it."""
         patients: dict[str, list[SlideRecord]] = defaultdict(list)
-        for record in self.usable:
+        for record in self.records.values():
             if record.patient_id and record.truth:
                 patients[record.patient_id].append(record)
-        several = [slides for slides in patients.values() if len(slides) > 1]
-        differing = [slides for slides in several if len({each.truth for each in slides}) > 1]
+        several = [slides for slides in patients.values() if sum(each.status == "ok" for each in slides) > 1]
+        differing = [slides for slides in patients.values() if len({each.truth for each in slides}) > 1]
         if not several or config.labels.level == "slide" or (differing and config.labels.level == "auto"):
             return
         if differing and column_of(config.task):
@@ -144,7 +146,7 @@ class Manifest:
         for slides in differing:
             highest = max((each.grade for each in slides if each.grade), key=lambda grade: (grade.rank, grade.severity))
             for record in slides:
-                record.grade = highest
+                record.own_grade, record.grade = record.grade, highest
         self.unit = "patient"
         self.note(
             f"Each label is taken as the patient's, so his slides are learned from and scored together "

@@ -24,7 +24,8 @@ def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
     for record in records:
         if truth := record.truth:
             identity = record.slide_id, record.patient_id, record.site, next(iter(record.fingerprints), None)
-            rows.append((*identity, task.label(truth), truth, (record.grade and record.grade.pure_pattern) or 0))
+            own = record.own_grade or record.grade
+            rows.append((*identity, task.label(truth), truth, (own and own.pure_pattern) or 0))
     if not rows:
         raise InputError("No usable slide has a label. Check that the table's ids are the files' names.")
     columns = ["slide_id", "patient_id", "site", "fingerprint", "label", "grade", "pattern"]
@@ -34,6 +35,8 @@ def cohort_table(records: list[SlideRecord], config: Config) -> pd.DataFrame:
 
 def finetune_slides(records: list[SlideRecord], config: Config) -> pd.DataFrame:
     """The pure-pattern slides that tune the extractor, with `validate` true for those held out to measure it."""
+    if config.task not in TASKS:
+        raise InputError("Tuning learns from grades, which a column's task leaves unread. Use --set finetune.epochs=0.")
     table = cohort_table(records, config)
     patterns = TASKS[config.task].finetune_patterns
     pure = table[table["pattern"].isin(patterns)]

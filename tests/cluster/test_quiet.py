@@ -22,7 +22,7 @@ IMPORTS_RAY_FIRST = "import ray; from raygleason.cli import main; main()"
 def test_a_private_ray_sends_nothing_and_listens_on_loopback(entry, cohort, finished, tmp_path, hook):
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("network namespaces are not available")
-    hook(ON_RAY + 'before("raygleason.pipeline.embed:write_parquet")(lambda *_: wait_for((HERE / "checked").exists))')
+    hook('before("raygleason.pipeline.embed:write_parquet")(lambda *_: wait_for((HERE / "checked").exists))')
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_"))}
     arguments = ["run", cohort[0], "--labels", cohort[1], "--out", tmp_path / "out", *ON_RAY, *options()]
     done = subprocess.run(

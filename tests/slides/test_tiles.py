@@ -115,6 +115,9 @@ def test_loose_tiles_are_no_neighbours_and_a_damaged_one_is_left_out(tissue, tmp
     )
     assert result.slides[["selected_patches", "damaged_tiles"]].to_numpy().tolist() == [[11, 1]]
     assert (result.embeddings()[["x", "y"]] % 512 == 0).all(axis=None)
+    placed = {"slides.tiles": True, "slides.tile_names": r"a(?P<y>\d)b(?P<x>\d)c"}
+    again = raygleason.embed(tmp_path / "tiles/16B01", tmp_path / "out", mpp=1.0, overrides=placed)
+    assert set(again.embeddings()["x"]) == {0, 256, 512, 768}
     small = raygleason.check(tmp_path / "tiles", mpp=0.25, overrides={"slides.tiles": True})
     assert "Set tiling.mpp and tiling.size" in small.failed["reason"].iloc[0]
 

@@ -145,3 +145,12 @@ def test_a_split_of_barcodes_joins_tcgas_own_table(data):
     split = pd.DataFrame({"patient_id": men, "split": np.resize(["train", "train", "test"], len(men))})
     checked = raygleason.check(data / "tcga-features", [biotab, split], task="column:biochemical_recurrence_indicator")
     assert not checked.problems and checked.patients_per_grade == {"NO": 228, "YES": 29}
+
+
+def test_a_test_sets_patients_of_other_grades_were_not_trained_on_either(tmp_path):
+    features, labels = write_features(tmp_path, {"3+3": 6, "3+4": 9, "4+3": 9})
+    table = pd.read_csv(labels).assign(split=["train", "train", "test"] * 8)
+    model = raygleason.train(features, table, tmp_path / "run", overrides=POOLED).model
+    graded = raygleason.predict(features, model, tmp_path / "again", table)
+    assert set(graded.metrics["left_out"]) == set(table.query("split == 'train'")["slide_id"])
+    assert graded.metrics["patients_checked"]

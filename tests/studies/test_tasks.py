@@ -66,7 +66,7 @@ def test_three_classes_need_have_no_order(kind, study, tmp_path):
     result = raygleason.train(tmp_path, table, tmp_path / "run", task="column:kind", overrides=settings)
     assert result.metrics["kappa"] > 0.9 and "<b>$" not in Path(result.report).read_text() + result._repr_html_()
     again = raygleason.predict(tmp_path, result.model, tmp_path / "again").predictions.merge(table, on="slide_id")
-    assert (again["predicted"] == again["kind"]).all()
+    assert (again["predicted"] == again["kind"]).all() and result.patients is result.metrics["by_patient"] is None
 
 
 def test_values_are_read_as_people_write_them(study, tmp_path):
@@ -85,6 +85,8 @@ def test_values_are_read_as_people_write_them(study, tmp_path):
         other[0], model.model, tmp_path / "out", coded, task="column:bcr", overrides=["labels.codes={0: NO, 1: YES}"]
     )
     assert found.metrics["auc"] == 1
+    unlabelled = raygleason.predict(other[0], model.model, tmp_path / "new", coded[["slide_id", "patient_id"]])
+    assert unlabelled.metrics is None and len(unlabelled.patients) == 8
 
 
 @pytest.mark.parametrize(
@@ -113,9 +115,10 @@ def test_what_cannot_be_learned_is_refused(task, settings, message, study, tmp_p
 
 
 def test_a_columns_settings_do_not_follow_it_to_another_task():
-    column = load_config(None, {"task": "column:relapse", "labels.classes": ["a", "b"]})
+    column = load_config(None, {"task": "column:relapse", "labels.classes": ["a", "b"], "labels.codes": {"1": "a"}})
     grades = load_config(column, {"task": "isup"})
     assert (column.model.kind, grades.model.kind, grades.labels.classes) == ("pooled", "patterns", None)
+    assert column.labels.codes and not load_config(column, {"task": "column:other"}).labels.codes
 
 
 @pytest.mark.parametrize("task", ["gs7", "isup"])

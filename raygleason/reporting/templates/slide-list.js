@@ -83,7 +83,7 @@ class SlideList {
     return this.listed[this.listed.indexOf(row) + step];
   }
 
-  // Fills the elements of slide-facts.html.
+  // Fills slide_facts of parts.html.
   describe(row) {
     const fact = (name, value) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
     const known = this.columns.slice(1).filter((column) => !column.listOnly && text(row, column));
