@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -88,6 +89,8 @@ def _cluster() -> Iterator[tuple[object, ...]]:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as home:
         quiet = quiet_ray_environment(Path(home))
+        (token := Path(home, "token")).write_text(secrets.token_hex(32))
+        quiet |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(token)}
         head = [str(ray), "start", "--head", "--block", "--port=0", f"--dashboard-port={port}", f"--temp-dir={home}"]
         submit = ("env", *(f"{name}={value}" for name, value in quiet.items()), ray, "job", "submit")
         submit += ("--address", f"http://127.0.0.1:{port}", "--")

@@ -64,7 +64,9 @@ class Estimate:
         if ours is None or theirs is None:
             return None
         influence = np.nanmax(np.abs(self.left_out[metric] - other.left_out[metric] - (ours - theirs)), initial=0)
-        return {"value": ours - theirs, "ci": lead_interval(self.resamples[metric], other.resamples[metric], influence)}
+        value, bounds = ours - theirs, lead_interval(self.resamples[metric], other.resamples[metric], influence)
+        # The resamples' extra patient is graded alike by both, which can draw all of them below a very large lead.
+        return {"value": value, "ci": bounds and [min(bounds[0], value), max(bounds[1], value)]}
 
 
 def each_repeat(table: pd.DataFrame) -> list[pd.DataFrame]:

@@ -67,8 +67,10 @@ def compute_metrics(
         theirs = Estimate.of(rows_by(unit, table, task), task, config, within_folds, is_constant=name == "majority")
         leads = {f"{key}_lead": ours.lead(theirs, key) for key in ("auc", "kappa") if key in metrics}
         metrics["baselines"][name] = theirs.with_intervals() | {key: lead for key, lead in leads.items() if lead}
-        if name == "majority":
+        if name == "majority":  # its AUC is a half for certain, so the lead is as uncertain as ours
             metrics["baselines"][name]["ci"]["auc"] = None
+            if (lead := leads["auc_lead"]) and (bounds := metrics["ci"]["auc"]):
+                lead["ci"] = [bound - 0.5 for bound in bounds]
     return metrics
 
 

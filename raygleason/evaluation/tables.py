@@ -32,7 +32,8 @@ def models_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Ours first, then the baselines, by their names in a table."""
     unit, name = metrics.get("unit", "slide"), f"raygleason ({metrics.get('model', 'graph')})"
     ours = {f"{name}, by {unit}": metrics}
-    ours |= {f"{name}, by patient": metrics["by_patient"]} if metrics["by_patient"] and unit == "slide" else {}
+    if metrics["by_patient"] and unit == "slide" and metrics["n_patients"] != metrics["n_slides"]:
+        ours[f"{name}, by patient"] = metrics["by_patient"]
     return ours | {BASELINES.get(name, name): values for name, values in metrics["baselines"].items()}
 
 

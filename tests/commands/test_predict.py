@@ -84,7 +84,9 @@ def test_qupath_gets_a_square_and_a_measurement_for_each_patch(new, tmp_path):
     raygleason.export(new[2].out, "qupath", tmp_path)
     features = json.loads((tmp_path / "third.geojson").read_text())["features"]
     patches = new[2].evidence().query("slide_id == 'third'")
-    assert [each["properties"]["measurements"]["evidence"] for each in features] == list(patches["evidence"])
+    tiles, regions = features[: len(patches)], features[len(patches) :]
+    assert [each["properties"]["measurements"]["evidence"] for each in tiles] == list(patches["evidence"])
+    assert {each["properties"]["objectType"] for each in regions} == {"annotation"}
     x, y = patches[["x", "y"]].iloc[0]
     assert features[0]["geometry"]["coordinates"][0][::2] == [[x, y], [x + 256, y + 256], [x, y]]
 

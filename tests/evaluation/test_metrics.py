@@ -93,6 +93,17 @@ def test_a_lead_that_rests_on_few_patients_may_be_chance_as_by_the_sign_test(onl
         assert (estimate(labels, ours).lead(estimate(labels, theirs), metric)["ci"][0] > 0) == is_clear
 
 
+def test_a_perfect_models_lead_lies_in_its_interval_and_over_a_constant_is_as_unsure_as_its_auc():
+    task, labels = TASKS["gs7"], np.arange(24) % 2
+    table = pd.DataFrame({"slide_id": range(24), "patient_id": range(24), "site": "A", "fold": 0})
+    table = with_probabilities(table.assign(label=np.array(task.classes)[labels]), binary(0.1 + 0.8 * labels), task)
+    baselines = dict.fromkeys(("logistic", "majority"), with_probabilities(table, binary(np.full(24, 0.5)), task))
+    metrics = compute_metrics(table, baselines, task, load_config())
+    logistic, majority = (each["auc_lead"] for each in metrics["baselines"].values())
+    assert logistic["ci"][0] < logistic["value"] == logistic["ci"][1] == 0.5
+    assert majority["ci"] == pytest.approx(np.array(metrics["ci"]["auc"]) - 0.5)
+
+
 def test_a_leads_interval_holds_the_truth_and_is_not_much_wider_than_it_must_be():
     rng, labels, leads = np.random.default_rng(0), np.arange(80) % 2, []
     for _ in range(60):
