@@ -122,3 +122,5 @@ def test_a_picture_past_the_limit_is_refused_from_its_header(tmp_path):
     content = (tmp_path / "a.jpg").read_bytes()
     (tmp_path / "a.jpg").write_bytes(content.replace(b"\x08\x00\x10\x00\x10", b"\x08\xf0\x00\xf0\x00"))
     assert "61,440 x 61,440 pixels is over the limit" in probed(tmp_path).reason
+    (tmp_path / "a.jpg").write_bytes(content.replace(b"\x08\x00\x10\x00\x10", b"\x08\x40\x00\x40\x00"))
+    assert probed(tmp_path).format == "jpeg" and Image.MAX_IMAGE_PIXELS < 0x4000**2 / 2  # past Pillow's, within ours

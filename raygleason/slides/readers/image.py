@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
-from PIL import JpegImagePlugin, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from raygleason.messages.errors import SlideError
 from raygleason.slides.slide import WHITE, Level, Region, Slide, on_white
 
 MAX_PIXELS = 400_000_000
-# Named outright, since `Image.open` has a size limit of its own, below ours.
 DECODERS = {b"\xff\xd8": JpegImagePlugin.JpegImageFile, b"\x89P": PngImagePlugin.PngImageFile}
+_PILLOW_LIMIT = threading.Lock()
 
 
 class ImageSlide(Slide):
@@ -32,7 +32,12 @@ class ImageSlide(Slide):
     @classmethod
     def open(cls, file: IO[bytes], signature: bytes) -> "ImageSlide":
         """A picture's dpi is about printing, so it never gives a scale."""
-        image = DECODERS[signature](file)
+        with _PILLOW_LIMIT:  # Pillow's own size limit is below ours, and is the whole process's
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                image = DECODERS[signature](file)
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
 
         def decode() -> np.ndarray:
             return np.asarray(image) if image.mode == "RGB" else on_white(np.asarray(image.convert("RGBA")))

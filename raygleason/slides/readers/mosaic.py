@@ -84,11 +84,13 @@ class MosaicSlide(Slide):
         try:
             image: Image.Image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "WEBP"))
             if max(image.size) > MAX_TILE_SIDE:
-                raise SlideError(f"{self._files[index].name} is too large for a tile. Leave out slides.tiles.")
+                raise Image.DecompressionBombError
             width, height = (-(-each // shrink) for each in image.size)
             image.draft("RGB", (width, height))  # a JPEG shrinks as it is decoded
             image = image if image.mode == "RGB" else image.convert("RGBA")
             pixels = np.asarray(image.resize((width, height), Image.Resampling.BOX))
+        except Image.DecompressionBombError as error:
+            raise SlideError(f"{self._files[index].name} is too large for a tile. Leave out slides.tiles.") from error
         except (OSError, ValueError, SyntaxError):
             return None
         return pixels if image.mode == "RGB" else on_white(pixels)
