@@ -92,6 +92,7 @@ def _cluster() -> Iterator[tuple[object, ...]]:
         (token := Path(home, "token")).write_text(secrets.token_hex(32))
         quiet |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(token)}
         head = [str(ray), "start", "--head", "--block", "--port=0", f"--dashboard-port={port}", f"--temp-dir={home}"]
+        head.append("--dashboard-agent-listen-port=0")  # any other Ray on this machine may hold the default
         submit = ("env", *(f"{name}={value}" for name, value in quiet.items()), ray, "job", "submit")
         submit += ("--address", f"http://127.0.0.1:{port}", "--")
         with subprocess.Popen(head, env=os.environ | quiet, stdout=subprocess.DEVNULL) as node:

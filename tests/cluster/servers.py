@@ -37,6 +37,7 @@ def ray_cluster(workers, dashboard_port=None):
         "num_gpus": 0,
         "include_dashboard": bool(dashboard_port),
         "dashboard_port": dashboard_port,
+        "dashboard_agent_listen_port": free_ports(1)[0],  # any other Ray on this machine may hold the default
     }
     cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=False)
     try:
