@@ -12,11 +12,13 @@ from benchmarks.slides import biopsies, large_slides
 
 PAPER = ("--config", "paper-gs7", "--set", "finetune.epochs=0")
 INT8 = ("--set", "encoder.precision=int8")
+ON_RAY = ("--address", "local")
 AVX2 = ("env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2")
 
 
 def default(work: Path) -> None:
-    _against_ordinary("Two large slides", large_slides(work), "default", {"default": (), "int8": INT8}, work)
+    variants = {"default": (), "int8": INT8, "default, on Ray": ON_RAY, "int8, on Ray": (*INT8, *ON_RAY)}
+    _against_ordinary("Two large slides", large_slides(work), "default", variants, work)
 
 
 def avx2(work: Path) -> None:

@@ -65,8 +65,11 @@ class Estimate:
             return None
         influence = np.nanmax(np.abs(self.left_out[metric] - other.left_out[metric] - (ours - theirs)), initial=0)
         value, bounds = ours - theirs, lead_interval(self.resamples[metric], other.resamples[metric], influence)
-        # The resamples' extra patient is graded alike by both, which can draw all of them below a very large lead.
-        return {"value": value, "ci": bounds and [min(bounds[0], value), max(bounds[1], value)]}
+        if bounds:
+            # The resamples' extra patient is graded alike by both, which can draw all of them below a very large lead.
+            most = 2 if metric in ("kappa", "brier") else 1
+            bounds = np.clip([min(bounds[0], value), max(bounds[1], value)], -most, most).tolist()
+        return {"value": value, "ci": bounds}
 
 
 def each_repeat(table: pd.DataFrame) -> list[pd.DataFrame]:

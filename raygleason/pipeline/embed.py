@@ -1,6 +1,6 @@
 """The embed step: slides in, a Parquet file of patch embeddings for each slide out. It does only what is missing."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ import numpy as np
 from raygleason.cluster.datasets import apply_stage, from_slides, iter_batches, on_actors
 from raygleason.cluster.isolation import ChildCrashed, isolated_stream
 from raygleason.cluster.session import Session
-from raygleason.cluster.sizing import EmbeddingPools
+from raygleason.cluster.sizing import CPU_GROUP, EmbeddingPools
 from raygleason.cluster.worker import Worker
 from raygleason.config.schema import Config
 from raygleason.encoders.weights import Weights
@@ -213,8 +213,7 @@ def embed_slides(
     if missing := {slide_id: source for slide_id, source in inputs.items() if slide_id not in done}:
         context = EmbedContext(missing, folder, config)
         with folder.timed("embed"), progress("Embedding slides", len(missing)) as show:
-            size = sum(source.file.size for source in missing.values())
-            if not session.needs_ray and len(missing) <= MAX_SLIDES_WITHOUT_RAY and size <= MAX_BYTES_WITHOUT_RAY:
+            if not session.needs_ray and is_quicker_without_ray(missing.values(), session.local_cpus):
                 embedded = _embed_without_ray(context, weights, session)
             else:
                 embedded = context.stream(partial(embedding_chain, context, weights), session)
@@ -247,8 +246,15 @@ def slide_input(slides: "Slides", record: "SlideRecord", config: Config, *settin
     return SlideInput(file, file_name(record.slide_id, key), record.table_mpp, fingerprint)
 
 
+def is_quicker_without_ray(slides: Collection[SlideInput], cores: int) -> bool:
+    """On cores that one actor of each stage would fill, Ray has nothing to share out, however large a local slide."""
+    is_small = sum(slide.file.size for slide in slides) <= MAX_BYTES_WITHOUT_RAY
+    fills_cores = cores <= CPU_GROUP and all(slide.file.location.is_local for slide in slides)
+    return len(slides) <= MAX_SLIDES_WITHOUT_RAY and (is_small or fills_cores)
+
+
 def _embed_without_ray(context: EmbedContext, weights: Weights, session: Session) -> Iterator[SlideResult]:
-    """The same stages for a few small slides. A child reads while this process encodes."""
+    """The same stages for a few slides. A child reads while this process encodes."""
     left, worker, encoder = list(context.inputs), Worker(threads=session.local_cpus), None
     tiler, reader = Tiler(context, worker), Reader(context, worker)
 

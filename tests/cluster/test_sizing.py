@@ -1,8 +1,13 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raygleason.cluster.sizing import ActorPool, Node, TrainingPool, embedding_pools, training_pool
 from raygleason.config.schema import ClusterSettings
+from raygleason.pipeline.embed import is_quicker_without_ray
+from raygleason.pipeline.embed_context import SlideInput
+from raygleason.slides.discovery import SlideFile
+from raygleason.storage.location import Location
 
 FREE, GB = ClusterSettings(), 1e9
 node = st.builds(Node, st.just("n"), st.integers(1, 96), st.sampled_from([0, 0, 1, 4]), st.floats(4 * GB, 500 * GB))
@@ -84,3 +89,19 @@ def test_memory_bounds_the_number_of_folds_at_once():
     assert training_pool([Node("a", 8, 0, 10 * GB)], 10, 4, FREE, 4 * GB) == TrainingPool(2, 4, 4, 4 * GB)
     pool = training_pool([Node("a", 8, 1, 16 * GB)], 10, 4, FREE, 9.4 * GB)
     assert pool.size * pool.jobs_at_once == 1
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "place", "cores", "expected"),
+    [
+        (12, 10e6, "s3://bucket", 64, True),
+        (2, 1e9, "/slides", 4, True),
+        (2, 1e9, "/slides", 8, False),
+        (2, 1e9, "s3://bucket", 4, False),
+        (33, 1e6, "/slides", 2, False),
+    ],
+)
+def test_ray_is_spared_only_for_few_slides_that_are_small_or_fill_the_machine(count, size, place, cores, expected):
+    location = Location.of(f"{place}/a.svs")
+    slide = SlideInput(SlideFile("a", location, ((location, int(size)),), 0), "a", None, "")
+    assert is_quicker_without_ray([slide] * count, cores) == expected
