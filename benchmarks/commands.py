@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from benchmarks.measure import measure, raygleason, show
 from benchmarks.slides import biopsies
@@ -29,7 +30,7 @@ open(sys.argv[1], "w").write(str(time.perf_counter() - started))
 
 
 def commands(work: Path) -> None:
-    """On 24 biopsies: from the shell, in a Python that has imported PyTorch, and as a job on a running cluster."""
+    """On 24 biopsies: from the shell (the median of three), in a Python that has imported PyTorch, and as a job."""
     slides, run, out = biopsies(work, 24), trained_run(work), work / "out"
     labels = "--labels", slides.parent / "labels.csv"
     calls: dict[str, tuple[object, ...]] = {
@@ -48,7 +49,7 @@ def commands(work: Path) -> None:
         return measure(*command).seconds
 
     show("--help", f"{seconds(*PROGRAM, '--help'):.1f} s")
-    times = {name: [seconds(*PROGRAM, *call)] for name, call in calls.items()}
+    times = {name: [median(seconds(*PROGRAM, *call) for _ in range(3))] for name, call in calls.items()}
     for name, call in calls.items():
         seconds(sys.executable, "-c", FROM_PYTHON, work / "seconds", *call)
         times[name].append(float((work / "seconds").read_text()))
