@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import measure, raygleason, show
+from benchmarks.measure import ON_RAY, measure, raygleason, show
 from benchmarks.slides import biopsies
 from raygleason.slides.generated import write_cohort
 from tests.loopback import quiet_ray_environment
@@ -63,7 +63,7 @@ def commands(work: Path) -> None:
 def start(work: Path) -> None:
     """Two slides of a few patches, so that nearly all is the start and the stop."""
     slides = write_cohort(work / "two", {(3, 4): 2}, 6, (512, 768))[0]
-    for name, options in {"on Ray": ("--address", "local"), "as it comes": ()}.items():
+    for name, options in {"on Ray": ON_RAY, "as it comes": ()}.items():
         cost = raygleason("embed", slides, *options, out=work / "out")
         show(f"Fixed cost of embed, {name}", f"{cost.core_seconds:.1f} core-seconds, {cost.seconds:.1f} s")
 

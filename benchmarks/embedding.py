@@ -7,18 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import measure, raygleason, show, versus
+from benchmarks.measure import ON_RAY, measure, raygleason, show, versus
 from benchmarks.slides import biopsies, large_slides
 
 PAPER = ("--config", "paper-gs7", "--set", "finetune.epochs=0")
 INT8 = ("--set", "encoder.precision=int8")
-ON_RAY = ("--address", "local")
+VARIANTS = {"default": (), "int8": INT8, "default, on Ray": ON_RAY, "int8, on Ray": (*INT8, *ON_RAY)}
 AVX2 = ("env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2")
 
 
 def default(work: Path) -> None:
-    variants = {"default": (), "int8": INT8, "default, on Ray": ON_RAY, "int8, on Ray": (*INT8, *ON_RAY)}
-    _against_ordinary("Two large slides", large_slides(work), "default", variants, work)
+    _against_ordinary("Two large slides", large_slides(work), "default", VARIANTS, work)
 
 
 def avx2(work: Path) -> None:
@@ -35,7 +34,7 @@ def paper(work: Path) -> None:
 
 
 def small(work: Path) -> None:
-    _against_ordinary("60 biopsies", biopsies(work, 60), "default", {"default": (), "int8": INT8}, work)
+    _against_ordinary("60 biopsies", biopsies(work, 60), "default", VARIANTS, work)
 
 
 def _against_ordinary(

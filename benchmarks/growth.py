@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import measure, raygleason, show
+from benchmarks.measure import ON_RAY, measure, raygleason, show
 from raygleason.slides.generated import write_cohort
 
 GRADES = {"benign": 0, "3+3": 1, "3+4": 2, "4+3": 3, "4+4": 4}
@@ -22,10 +22,12 @@ def slides(work: Path) -> None:
         for number in range(count):
             if not (link := folder / f"{number}.svs").exists():
                 link.hardlink_to(sources[number % len(sources)])
-        cost = raygleason("embed", folder, out=work / "out")
-        written = sorted(file.stat().st_mtime for file in (work / "out/embeddings").glob("*.parquet"))
-        each = 1000 * (written[-1] - written[0]) / (count - 1)
-        show(f"embed, {count:,} small slides", f"{each:.0f} ms a slide, {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB")
+        for name, options in {"": (), ", on Ray": ON_RAY}.items():
+            cost = raygleason("embed", folder, *options, out=work / "out")
+            written = sorted(file.stat().st_mtime for file in (work / "out/embeddings").glob("*.parquet"))
+            each = 1000 * (written[-1] - written[0]) / (count - 1)
+            result = f"{each:.0f} ms a slide, {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB"
+            show(f"embed, {count:,} small slides{name}", result)
 
 
 def bags(work: Path) -> None:

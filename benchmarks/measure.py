@@ -13,6 +13,7 @@ import psutil
 
 # Reading every process's memory map is slow enough to show in the time.
 SAMPLE_SECONDS = 2.0
+ON_RAY = ("--address", "local")
 
 
 class Cost(NamedTuple):

@@ -32,7 +32,7 @@ class Encoder:
         backbone.to(self.device).network.to(backbone.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if is_int8:
             backbone.network = Int8ResNet(backbone.network)
-        self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        self._pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
 
     def __call__(self, patches: np.ndarray) -> np.ndarray:
         while True:
@@ -50,12 +50,21 @@ class Encoder:
         batches = [patches[start : start + self.batch_size] for start in range(0, len(patches), self.batch_size)]
         # On a CPU, whole batches on single threads never wait for each other, so they share cores well with readers.
         apply = self._pool.map if self.device.type == "cpu" else map
-        return torch.cat(list(apply(self._forward, batches))).float().cpu().numpy()
+        callers_threads = torch.get_num_threads()
+        try:
+            return torch.cat(list(apply(self._forward, batches))).float().cpu().numpy()
+        finally:
+            torch.set_num_threads(callers_threads)  # the pool's count also became that of the caller's future threads
 
     @torch.inference_mode()
     def _forward(self, batch: np.ndarray) -> torch.Tensor:
         with torch.autocast(self.device.type, self.mixed, enabled=self.mixed is not None):
             return self.backbone(torch.tensor(batch, device=self.device))
+
+
+def _use_one_thread() -> None:
+    torch.get_num_threads()  # a thread's first call takes the process's count, and would undo the next line
+    torch.set_num_threads(1)
 
 
 def mixed_precision(settings: EncoderSettings, device: torch.device) -> torch.dtype | None:

@@ -247,14 +247,14 @@ def slide_input(slides: "Slides", record: "SlideRecord", config: Config, *settin
 
 
 def is_quicker_without_ray(slides: Collection[SlideInput], cores: int) -> bool:
-    """On cores that one actor of each stage would fill, Ray has nothing to share out, however large a local slide."""
-    is_small = sum(slide.file.size for slide in slides) <= MAX_BYTES_WITHOUT_RAY
-    fills_cores = cores <= CPU_GROUP and all(slide.file.location.is_local for slide in slides)
-    return len(slides) <= MAX_SLIDES_WITHOUT_RAY and (is_small or fills_cores)
+    """On cores that one actor of each stage would fill, Ray has nothing to share out but the wait for remote files."""
+    if cores <= CPU_GROUP and all(slide.file.location.is_local for slide in slides):
+        return True
+    return len(slides) <= MAX_SLIDES_WITHOUT_RAY and sum(slide.file.size for slide in slides) <= MAX_BYTES_WITHOUT_RAY
 
 
 def _embed_without_ray(context: EmbedContext, weights: Weights, session: Session) -> Iterator[SlideResult]:
-    """The same stages for a few slides. A child reads while this process encodes."""
+    """The same stages, one slide after another. A child reads while this process encodes."""
     left, worker, encoder = list(context.inputs), Worker(threads=session.local_cpus), None
     tiler, reader = Tiler(context, worker), Reader(context, worker)
 

@@ -95,13 +95,13 @@ def test_memory_bounds_the_number_of_folds_at_once():
     ("count", "size", "place", "cores", "expected"),
     [
         (12, 10e6, "s3://bucket", 64, True),
-        (2, 1e9, "/slides", 4, True),
+        (200, 1e9, "/slides", 4, True),
         (2, 1e9, "/slides", 8, False),
         (2, 1e9, "s3://bucket", 4, False),
-        (33, 1e6, "/slides", 2, False),
+        (33, 1e6, "/slides", 8, False),
     ],
 )
-def test_ray_is_spared_only_for_few_slides_that_are_small_or_fill_the_machine(count, size, place, cores, expected):
+def test_ray_is_spared_only_for_a_few_small_slides_or_on_a_small_machine(count, size, place, cores, expected):
     location = Location.of(f"{place}/a.svs")
     slide = SlideInput(SlideFile("a", location, ((location, int(size)),), 0), "a", None, "")
     assert is_quicker_without_ray([slide] * count, cores) == expected

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -134,3 +135,12 @@ def test_augmentation_moves_pixels_and_keeps_colours(patches):
     changed = augment(patches[0], np.random.default_rng(0))
     assert changed.shape == patches[0].shape and np.abs(changed - patches[0].astype(int)).mean() > 10
     np.testing.assert_allclose(changed.mean(axis=(0, 1)), patches[0].mean(axis=(0, 1)), atol=10)
+
+
+def test_the_encoders_threads_are_single_and_the_callers_keep_their_count(patches):
+    before, seen, encoder = torch.get_num_threads(), set(), Encoder(fetch_weights(EncoderSettings()), threads=2)
+    encoder.backbone.register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))
+    for _ in range(2):
+        encoder(patches)
+    with ThreadPoolExecutor(1) as later:
+        assert seen == {1} and later.submit(torch.get_num_threads).result() == torch.get_num_threads() == before
