@@ -9,7 +9,8 @@ from raygleason.storage.layout import ModelFiles
 
 UNKNOWN = (
     "A model names none of its patients, so another slide of one of them would be scored as new. "
-    "Make sure that there is none, or give --model the model folder inside its run, whose patient ids are compared."
+    "Make sure that there is none. Patient ids are compared where both cohorts have them, and --model is the model "
+    "folder inside its run."
 )
 
 

@@ -238,8 +238,9 @@ def _metric_parts(metrics: dict[str, Any]) -> list[Part]:
 
 
 def _cohort(counts: dict[str, Any]) -> str:
-    patients = f"{counts['n_patients']:,}" if counts["n_patients"] else "unknown"
-    return f"{counts['n_slides']:,} slides of {patients} patients" + ", scored by patient" * (
+    slides, patients = counts["n_slides"], counts["n_patients"]
+    whose = f"{patients:,} patient{'s' * (patients > 1)}" if patients else "unknown patients"
+    return f"{slides:,} slide{'s' * (slides > 1)} of {whose}" + ", scored by patient" * (
         counts.get("unit") == "patient"
     )
 
