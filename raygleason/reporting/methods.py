@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from raygleason.config.schema import Config, GraphSettings, ModelSettings
 from raygleason.evaluation.tables import repeats_sentence, threshold_sentence
+from raygleason.messages.console import counted
 from raygleason.reporting.contents import RunContents
 
 
@@ -14,10 +15,6 @@ def methods(run: RunContents) -> list[str]:
         paragraphs += [_model(run), _evaluation(run)]
     paragraphs.append(_software(run))
     return [text for sentences in paragraphs if (text := " ".join(filter(None, sentences)))]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _features(run: RunContents) -> Iterator[str]:

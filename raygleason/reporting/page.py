@@ -17,10 +17,11 @@ from raygleason.evaluation.tables import (
     repeats_sentence,
     threshold_sentence,
 )
+from raygleason.messages.console import counted
 from raygleason.reporting import pictures
 from raygleason.reporting.caveats import caveats
 from raygleason.reporting.contents import RunContents
-from raygleason.reporting.methods import counted, methods
+from raygleason.reporting.methods import methods
 from raygleason.reporting.tables import grade_counts, remarks, slide_table
 from raygleason.reporting.verdict import verdict
 

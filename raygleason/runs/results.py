@@ -14,7 +14,7 @@ from raygleason.evaluation.tables import (
     summary_table,
     threshold_sentence,
 )
-from raygleason.messages.console import some
+from raygleason.messages.console import counted, some
 from raygleason.runs.folder import RunFolder
 from raygleason.storage.location import Location
 
@@ -238,11 +238,9 @@ def _metric_parts(metrics: dict[str, Any]) -> list[Part]:
 
 
 def _cohort(counts: dict[str, Any]) -> str:
-    slides, patients = counts["n_slides"], counts["n_patients"]
-    whose = f"{patients:,} patient{'s' * (patients > 1)}" if patients else "unknown patients"
-    return f"{slides:,} slide{'s' * (slides > 1)} of {whose}" + ", scored by patient" * (
-        counts.get("unit") == "patient"
-    )
+    patients = counted(counts["n_patients"], "patient") if counts["n_patients"] else "unknown patients"
+    unit = ", scored by patient" * (counts.get("unit") == "patient")
+    return f"{counted(counts['n_slides'], 'slide')} of {patients}{unit}"
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
