@@ -2,18 +2,21 @@
 
     python -m benchmarks.ordinary SLIDES OUT CONFIG
 
-It borrows the product's mask and its random draw, so that both sides work on the same patches.
+It borrows the product's mask, random draw and filling of glass, so that both sides work on the same patches. It embeds
+no views.
 """
 
 import functools
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import openslide
 import torch
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import normalize, to_tensor
 
@@ -22,6 +25,7 @@ from raygleason.config.loading import load_config
 from raygleason.config.schema import Config
 from raygleason.encoders.backbone import load_backbone
 from raygleason.encoders.weights import fetch_weights
+from raygleason.slides.glass import fill_glass, patch_masks
 from raygleason.slides.reinhard import LOG_LMS_TO_LAB, MAX_GAIN, RGB_TO_LMS
 from raygleason.slides.selection import select, slide_rng
 from raygleason.slides.tiling import patch_means
@@ -34,21 +38,25 @@ open_slide = functools.lru_cache(1)(openslide.OpenSlide)
 class Patches(Dataset):
     """Gives each patch's blue ratio or, with `for_network`, its normalised tensor."""
 
-    def __init__(self, places: list[tuple[Path, int, int, int]], config: Config, for_network: bool) -> None:
+    def __init__(self, places: list[tuple[Path, int, int, int, Any]], config: Config, for_network: bool) -> None:
         self.places, self.config, self.for_network = places, config, for_network
 
     def __len__(self) -> int:
         return len(self.places)
 
     def __getitem__(self, index: int) -> torch.Tensor | float:
-        path, x, y, side = self.places[index]
+        path, x, y, side, mask = self.places[index]
         slide = open_slide(path)
         level = slide.get_best_level_for_downsample(side / self.config.tiling.size)
         image = slide.read_region((x, y), level, (round(side / slide.level_downsamples[level]),) * 2).convert("RGB")
-        rgb = np.asarray(image.resize((self.config.tiling.size,) * 2, Image.Resampling.BOX), dtype=np.float32)
+        rgb = np.array(image.resize((self.config.tiling.size,) * 2, Image.Resampling.BOX))
+        if self.for_network and self.config.robustness.fill_glass:
+            rgb = fill_glass(rgb, mask)
+        rgb = rgb.astype(np.float32)
         if not self.for_network:
             red, green, blue = rgb[..., 0], rgb[..., 1], rgb[..., 2]
             return float(np.mean(100 * blue / (1 + red + green) * 256 / (1 + red + green + blue)))
+        rgb = gaussian_filter(rgb, self.config.robustness.smoothing, axes=(0, 1))
         lab = np.log10((rgb + 1) @ RGB_TO_LMS.T) @ LOG_LMS_TO_LAB.T
         gain = np.minimum(self.config.colour.std / lab.std(axis=(0, 1)), MAX_GAIN)
         lab = (lab - lab.mean(axis=(0, 1))) * gain + self.config.colour.mean
@@ -70,18 +78,23 @@ def choose(path: Path, config: Config) -> dict[str, np.ndarray]:
     scores = np.full(len(xy), np.nan)
 
     def score(indices: np.ndarray) -> np.ndarray:
-        patches = Patches([(path, x, y, side) for x, y in xy[indices].tolist()], config, False)
+        patches = Patches([(path, x, y, side, None) for x, y in xy[indices].tolist()], config, False)
         scores[indices] = np.concatenate(list(DataLoader(patches, 256, num_workers=CORES)))
         return scores[indices]
 
     exhaustive = config.selection.model_copy(update={"exhaustive": True})
     chosen = select(len(xy), score, exhaustive, slide_rng(config.seed, path.stem))
-    return {"xy": xy, "scores": scores, "chosen": chosen, "side": np.array(side)}
+    tissue = patch_masks(masks.tissue, xy[chosen] // side, side / shrink)
+    return {"xy": xy, "scores": scores, "chosen": chosen, "side": np.array(side), "masks": tissue}
 
 
 def main(slides: Path, out: Path, config: Config) -> None:
     found = {path: choose(path, config) for path in sorted(slides.glob("*.svs"))}
-    places = [(path, x, y, int(f["side"])) for path, f in found.items() for x, y in f["xy"][f["chosen"]].tolist()]
+    places = [
+        (path, x, y, int(f["side"]), mask)
+        for path, f in found.items()
+        for (x, y), mask in zip(f["xy"][f["chosen"]].tolist(), f["masks"], strict=True)
+    ]
     network = load_backbone(fetch_weights(config.encoder)).network
     with torch.inference_mode():
         batches = DataLoader(Patches(places, config, True), 32, num_workers=CORES)

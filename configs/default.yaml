@@ -40,6 +40,10 @@ colour:
   normalise: auto            # Reinhard transfer, for each patch; auto is false for a pathology model, or else true
   mean: [3.82, -0.09, 0.019] # the template, in lαβ
   std: [0.2, 0.054, 0.013]
+robustness:                  # keeps the scanner, the stain and the glass out of the grade
+  smoothing: auto            # a Gaussian blur's deviation in pixels; auto is 0 for a pathology model, or else 0.7
+  fill_glass: true           # cover a patch's glass with its own tissue, and weight the patch by its tissue
+  views: true                # also embed changed views of a few patches, so that the model can ignore such changes
 encoder:
   name: resnet34             # a short name such as uni, a timm name, owner/name on Hugging Face, or a folder
   weights: null              # a local file or folder, in place of the download

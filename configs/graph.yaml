@@ -8,6 +8,10 @@ tiling:
 selection:
   top_fraction: 0.25
   max_patches: 1000
+robustness:
+  smoothing: 0
+  fill_glass: false
+  views: false
 encoder:
   layer: 4
 model:

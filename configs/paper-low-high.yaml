@@ -12,6 +12,10 @@ selection:
   max_patches: 1000
   exhaustive: true
   score_shrink: 1
+robustness:
+  smoothing: 0
+  fill_glass: false
+  views: false
 encoder:
   layer: 4
 finetune:

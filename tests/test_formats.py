@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 import raygleason
+from raygleason.config.loading import load_config
+from raygleason.config.schema import NO_ROBUSTNESS
 
 FORMATS = Path(__file__).parent / "formats"
 FROM_SLIDES = FORMATS / "1-slides"
@@ -42,4 +44,29 @@ def test_the_papers_patches_and_embeddings_are_the_releases(slide_id, tmp_path):
     ours = raygleason.embed(FROM_SLIDES / f"slides/{slide_id}.svs", tmp_path, config="paper-gs7", overrides=small)
     ours, theirs = ours.embeddings(), pd.read_parquet(next(FROM_SLIDES.glob(f"run/embeddings/{slide_id}-*")))
     pd.testing.assert_frame_equal(ours.drop(columns="embedding"), theirs.drop(columns="embedding"))
-    np.testing.assert_allclose(np.stack(ours["embedding"]), np.stack(theirs["embedding"]), atol=1e-3)
+    # Another CPU rounds a few pixels the other way in Reinhard's transfer. Another patch would differ by far more.
+    ours, theirs = np.stack(ours["embedding"]), np.stack(theirs["embedding"])
+    assert (np.linalg.norm(ours - theirs, axis=1) < 0.01 * np.linalg.norm(theirs, axis=1)).all()
+
+
+def test_a_model_of_format_2_reads_slides_as_it_did_and_its_run_opens_whole(tmp_path):
+    run = shutil.copytree(FORMATS / "2/run", tmp_path / "run")
+    expected = pd.read_csv(FORMATS / "2/expected.csv")
+    from_slide = raygleason.predict(FORMATS / "2/slide.svs", run / "model", tmp_path / "slide").predictions
+    from_run = raygleason.predict(run, run / "model", tmp_path / "out").predictions.query(
+        "slide_id == 'generated-2-008'"
+    )
+    for graded in (from_slide, from_run):
+        np.testing.assert_allclose(graded[expected.columns], expected, atol=5e-3)
+    page = Path(raygleason.report(run)).read_text()
+    assert "Reinhard" in page and "Gaussian" not in page and "another scanner" not in page
+    assert load_config(run / "config.yaml").robustness == NO_ROBUSTNESS
+    assert len(raygleason.export(run, "trident", tmp_path / "trident")) == 12
+
+
+def test_a_model_of_format_2_refuses_todays_embeddings_and_their_exports(tmp_path):
+    raygleason.embed(FORMATS / "2/slide.svs", tmp_path / "run", overrides={"encoder.precision": "fp32"})
+    raygleason.export(tmp_path / "run", "trident", tmp_path / "trident")
+    for source in ("run", "trident"):
+        with pytest.raises(raygleason.InputError, match=r"smooth0\.7"):
+            raygleason.predict(tmp_path / source, FORMATS / "2/run/model", tmp_path / f"from-{source}")

@@ -20,7 +20,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: &image my-registry/raygleason:0.2.0
+              image: &image my-registry/raygleason:0.3.0
               envFrom: &credentials [{ secretRef: { name: slide-store } }]
               resources: { limits: { cpu: 2, memory: 8Gi } }
     workerGroupSpecs:

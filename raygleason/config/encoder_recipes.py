@@ -45,8 +45,9 @@ class EncoderRecipe:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """The settings outside `encoder` that suit it."""
-        return {"tiling.mpp": self.mpp, "tiling.size": self.patch, "colour.normalise": False}
+        """The settings outside `encoder` that suit it. It was trained on patches as they are scanned."""
+        as_scanned = {"colour.normalise": False, "robustness.smoothing": 0.0}
+        return {"tiling.mpp": self.mpp, "tiling.size": self.patch} | as_scanned
 
 
 def _timm(width: int, depth: int, heads: int, patch: int, **more: Any) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""Settings that 0.1.0 saved or that its users wrote, which had no `model.kind` and no `patterns` model."""
+"""Settings that earlier releases saved. Format 1 had no `model.kind`, and format 2 no `robustness`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from raygleason.config.encoder_recipes import BACKBONES, recipe_named
+from raygleason.config.schema import NO_ROBUSTNESS
 
 GRAPH_ONLY = {
     *("graph.metric", "graph.threshold", "graph.neighbours", "cv.paper_protocol"),
@@ -20,6 +21,11 @@ def graph_only(settings: Iterable[tuple[str, Any]]) -> list[str]:
         or (key.startswith("model.") and key != "model.kind")
         or (key == "graph.edges" and value in ("knn", "threshold"))
     ]
+
+
+def with_format_2_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A saved config or recipe, with what formats 1 and 2 meant by having no `robustness`."""
+    return {"robustness": NO_ROBUSTNESS.model_dump(), **values}
 
 
 def with_format_1_defaults(values: Mapping[str, Any]) -> dict[str, Any]:

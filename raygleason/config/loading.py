@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from raygleason.cohort.tasks import column_of
 from raygleason.config.encoder_recipes import recipe_in_use
-from raygleason.config.formats import graph_only, with_format_1_defaults
+from raygleason.config.formats import graph_only, with_format_1_defaults, with_format_2_defaults
 from raygleason.config.options import FLAGS, Options, Overrides
 from raygleason.config.schema import Config
 from raygleason.messages.console import say, some
@@ -23,7 +23,7 @@ from raygleason.storage.location import Location, PathLike
 CONFIGS = next(path for parent in Path(__file__).parents[1:3] if (path := parent / "configs").is_dir())
 NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
 # Left out or `auto`, these take what suits the encoder.
-FROM_ENCODER = ("tiling.mpp", "tiling.size", "colour.normalise")
+FROM_ENCODER = ("tiling.mpp", "tiling.size", "colour.normalise", "robustness.smoothing")
 TEXTS = ("task", "slides.tile_names", "encoder.name", "encoder.weights", "encoder.revision")
 # Lists and mappings of a table's own words, in which YAML would take NO for false and 08 for a number
 WORDS = ("labels.codes", "labels.classes", "cv.test_sites")
@@ -143,8 +143,10 @@ def _read(source: PathLike) -> dict[str, Any]:
         raise InputError(f"{file} must hold settings as YAML, as a run's config.yaml does.")
     given = dict(_flattened(values))
     if "model.kind" not in given and graph_only(given.items()):
-        return with_format_1_defaults({"model": {}, "labels": {}} | values)
-    return values
+        return with_format_2_defaults(with_format_1_defaults({"model": {}, "labels": {}} | values))
+    # A run saves every section, with no `auto` left, and its config must go on repeating that run.
+    is_saved = Config.model_fields.keys() - values.keys() <= {"robustness"} and given.get("tiling.mpp") != "auto"
+    return with_format_2_defaults(values) if is_saved else values
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -94,6 +94,17 @@ class Colour(Settings):
     std: tuple[Positive, Positive, Positive] = (0.2, 0.054, 0.013)
 
 
+class Robustness(Settings):
+    """What keeps the scanner, the stain and the glass out of the grade."""
+
+    smoothing: Annotated[float, Field(ge=0, le=8)] = 0.7
+    fill_glass: bool = True
+    views: bool = True
+
+
+NO_ROBUSTNESS = Robustness(smoothing=0, fill_glass=False, views=False)
+
+
 class EncoderSettings(Settings):
     name: str = "resnet34"
     weights: str | None = None
@@ -213,6 +224,7 @@ class Config(Settings):
     tiling: Tiling = Tiling()
     selection: Selection = Selection()
     colour: Colour = Colour()
+    robustness: Robustness = Robustness()
     encoder: EncoderSettings = EncoderSettings()
     finetune: Finetune = Finetune()
     graph: GraphSettings = GraphSettings()

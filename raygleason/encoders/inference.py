@@ -1,5 +1,6 @@
 """Patches to embeddings, as fast as the hardware allows."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,7 +33,8 @@ class Encoder:
         backbone.to(self.device).network.to(backbone.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if is_int8:
             backbone.network = Int8ResNet(backbone.network)
-        self._pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
+        self.threads = threads if self.device.type == "cpu" else 1
+        self._pool = ThreadPoolExecutor(self.threads, initializer=_use_one_thread)
 
     def __call__(self, patches: np.ndarray) -> np.ndarray:
         while True:
@@ -47,7 +49,9 @@ class Encoder:
                 torch.cuda.empty_cache()
 
     def _embed(self, patches: np.ndarray) -> np.ndarray:
-        batches = [patches[start : start + self.batch_size] for start in range(0, len(patches), self.batch_size)]
+        # Each thread gets as many batches as the others, so that none is idle at the end.
+        count = self.threads * math.ceil(len(patches) / self.batch_size / self.threads)
+        batches = np.array_split(patches, min(count, len(patches)))
         # On a CPU, whole batches on single threads never wait for each other, so they share cores well with readers.
         apply = self._pool.map if self.device.type == "cpu" else map
         callers_threads = torch.get_num_threads()

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from raygleason.config.schema import Colour
+from raygleason.config.schema import Config
 from raygleason.encoders.augment import augment
+from raygleason.slides.normalisation import normalise
 from raygleason.slides.patch_file import PatchFile
-from raygleason.slides.reinhard import reinhard
 from raygleason.storage.location import Location
 
 RARE_PATTERN = 5
@@ -21,8 +21,8 @@ MAX_LOADER_WORKERS = 8
 class PatchSet:
     """Every patch takes its slide's pattern."""
 
-    def __init__(self, slides: Sequence[tuple[Location, int]], colour: Colour, cores: int) -> None:
-        self._files, self._colour = [PatchFile(location) for location, _ in slides], colour
+    def __init__(self, slides: Sequence[tuple[Location, int]], config: Config, cores: int) -> None:
+        self._files, self._config = [PatchFile(location) for location, _ in slides], config
         self._workers = min(cores - 1, MAX_LOADER_WORKERS)
         self._places = [(number, row) for number, file in enumerate(self._files) for row in range(len(file))]
         self.patterns = np.array([slides[number][1] for number, _ in self._places], dtype=int)
@@ -51,7 +51,5 @@ class PatchSet:
 
     def _patch(self, index: int, rng: np.random.Generator | None) -> np.ndarray:
         number, row = self._places[index]
-        patch = self._files[number].patch(row)
-        if self._colour.normalise:
-            patch = reinhard(patch, self._colour)
+        patch = normalise(self._files[number].patch(row), self._config)
         return augment(patch, rng) if rng and self.patterns[index] == RARE_PATTERN else patch

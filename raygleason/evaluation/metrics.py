@@ -54,13 +54,13 @@ def weighted_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarra
             "f1": _mean_of_defined(np.where(actual > 0, 2 * hits / (actual + called), np.nan)),
             "brier": weights @ squared_errors / total / (2 if classes == 2 else 1),
         }
+        cost = np.square(np.subtract.outer(np.arange(classes), np.arange(classes)))
+        cost = cost if scored.is_ordered else np.sign(cost)
+        expected = np.einsum("ri,rj,ij->r", actual, called, cost) / total
+        kappa = 1 - np.einsum("rij,ij->r", confusion, cost) / expected
+        metrics["kappa"] = np.where((actual > 0).sum(axis=1) > 1, kappa, np.nan)
         if classes == 2:
             metrics |= _rates(scored, weights)
-        else:
-            cost = np.square(np.subtract.outer(np.arange(classes), np.arange(classes)))
-            cost = cost if scored.is_ordered else np.sign(cost)
-            expected = np.einsum("ri,rj,ij->r", actual, called, cost) / total
-            metrics["kappa"] = 1 - np.einsum("rij,ij->r", confusion, cost) / expected
     return metrics
 
 

@@ -10,7 +10,7 @@ from raygleason.evaluation.metrics import predicted_classes
 from raygleason.models.prediction import SlidePrediction
 
 UNLIKE, SMALL, SHIFTED = "unlike the training slides", "very little tissue", "batch unlike the training slides"
-OUTSIDE = "graded "
+OUTSIDE, CAUSE = "graded ", "cause: "
 
 
 def with_grades(

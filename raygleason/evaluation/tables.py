@@ -6,7 +6,6 @@ import pandas as pd
 
 METRICS = {
     "kappa": "Kappa",
-    "auc": "AUC",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "ppv": "PPV",
@@ -15,6 +14,7 @@ METRICS = {
     "balanced_accuracy": "Balanced accuracy",
     "f1": "Macro F1",
     "brier": "Brier score",
+    "auc": "AUC",
 }
 BASELINES = {
     "majority": "Majority class",
@@ -22,10 +22,12 @@ BASELINES = {
     "ridge": "Ridge regression",
     "attention_mil": "Attention MIL",
 }
+CHANGES = {"scanner": "on a simulated second scanner", "orientation": "with the section flipped over"}
 
 
 def headline_metric(metrics: dict[str, Any]) -> str:
-    return "kappa" if "kappa" in metrics else "auc"
+    """Calls come before ranks: a change of scanner can move every call and leave the AUC as it was."""
+    return "kappa" if "kappa" in metrics else "auc"  # formats 1 and 2 have no kappa for two classes
 
 
 def models_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -39,11 +41,12 @@ def models_of(metrics: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def summary_table(metrics: dict[str, Any]) -> pd.DataFrame:
     """A row for each model."""
-    rows, lead = [], headline_metric(metrics)
+    rows = []
     for name, values in models_of(metrics).items():
         row = {title: with_interval(values[key], values["ci"][key]) for key, title in METRICS.items() if key in values}
-        if found := values.get(f"{lead}_lead"):
-            row[f"{METRICS[lead]}, raygleason less this"] = with_interval(found["value"], found["ci"])
+        for lead in ("kappa", "auc"):
+            if found := values.get(f"{lead}_lead"):
+                row[f"{METRICS[lead]}, raygleason less this"] = with_interval(found["value"], found["ci"])
         rows.append({"Model": name} | _counts(values.get("confusion")) | row)
     return pd.DataFrame(rows).fillna("")
 
@@ -114,6 +117,27 @@ def repeats_sentence(metrics: dict[str, Any]) -> str:
         "" if is_redrawn else ", which differ only in the weights' seed: they test the same patients in the same folds"
     )
     return f"Metrics and counts are the mean of {len(values)} repeats ({spread}){same}."
+
+
+def stability_sentences(metrics: dict[str, Any]) -> list[str]:
+    """How many grades moved under each held-out change, or why that is unknown. Only a training run has any."""
+    if "stability" not in metrics:
+        return []
+    if not metrics["trained_on_views"]:
+        return [
+            "It may: the model was not trained to ignore the scanner.",
+            "That takes views of the slides' pixels, which feature files and robustness.views=false do not give.",
+        ]
+    sentences = []
+    for change, found in (metrics["stability"] or {}).items():
+        counts = f"{found['moved']:,} of {found['n_slides']:,} held-out grades moved {CHANGES[change]}."
+        sentences.append(counts)
+        if "cancer_changed" in found:
+            sentences.append(
+                f"Between cancer and benign, {found['cancer_changed']:,} changed, and the tumour's share moved by "
+                f"{100 * found['tumour_share_change']:.1f} points on average."
+            )
+    return sentences or ["The slides are too few and too small to measure that."]
 
 
 def with_interval(value: float | None, bounds: list[float] | None) -> str:

@@ -1,13 +1,36 @@
 """One slide's patch features, and their pooled statistics."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 MEAN, LOW_TENTH, HIGH_TENTH, DEVIATION, MAXIMUM = range(5)
 GAP_PATCHES = 1000
+
+
+@dataclass(frozen=True)
+class Views:
+    """For each view: its change, its patch's features as scanned, and what the change added to them."""
+
+    changes: np.ndarray
+    features: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Views"]) -> "Views":
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.changes)
+
+    def take(self, rows: np.ndarray) -> "Views":
+        return Views(self.changes[rows], self.features[rows], self.shifts[rows])
+
+    def among(self, changes: Collection[str]) -> "Views":
+        return self.take(np.isin(self.changes, list(changes)))
 
 
 @dataclass(frozen=True)
@@ -23,6 +46,12 @@ class Bag:
     tuned_its_encoder: bool = False
     mpp: float | None = None
     """Of level 0, where that is known."""
+    # Other tools' files have none of the rest.
+    tissue: np.ndarray | None = None
+    """The share of each patch that is tissue."""
+    views: Views | None = None
+    appearance: list[float] | None = None
+    """The slide's median of each of `slides.appearance.TRAITS`."""
 
     @classmethod
     def joined(cls, bags: list["Bag"], max_patches: int | None = None) -> "Bag":
@@ -35,10 +64,20 @@ class Bag:
                 places.append((bag.xy - bag.xy.min(axis=0)) / bag.side + [left, 0])
                 left = places[-1][:, 0].max() + GAP_PATCHES
         kept = np.linspace(0, len(features) - 1, min(len(features), max_patches or len(features))).round().astype(int)
-        return cls(features[kept], np.concatenate(places)[kept] if len(places) == len(bags) else None, 1.0)
+        xy = np.concatenate(places) if len(places) == len(bags) else None
+        return cls(features, xy, 1.0, tissue=np.concatenate([bag.weights for bag in bags])).take(kept)
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def take(self, rows: np.ndarray) -> "Bag":
+        xy, tissue = (None if each is None else each[rows] for each in (self.xy, self.tissue))
+        return replace(self, features=self.features[rows], xy=xy, tissue=tissue)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each patch counts by its tissue, where that is known."""
+        return np.ones(len(self), np.float32) if self.tissue is None else self.tissue
 
     @property
     def side(self) -> float:
@@ -52,11 +91,13 @@ class Bag:
 
     @cached_property
     def pooled(self) -> np.ndarray:
-        """A row for each of the five statistics above, over the patches."""
+        """A row for each of the five statistics above, over the patches. The mean and the deviation are weighted."""
         ordered = np.sort(np.ascontiguousarray(self.features.T))
         tenth = round(0.1 * (len(self) - 1))
         low, high = ordered[:, tenth], ordered[:, -1 - tenth]
-        return np.stack([ordered.mean(axis=1), low, high, ordered.std(axis=1), ordered[:, -1]])
+        shares = self.weights / self.weights.sum()
+        mean = shares @ self.features
+        return np.stack([mean, low, high, np.sqrt(shares @ np.square(self.features - mean)), ordered[:, -1]])
 
 
 def features_fingerprint(features: np.ndarray) -> str:

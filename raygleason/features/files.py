@@ -43,7 +43,7 @@ class FeatureFile:
         if max_patches and len(bag) > max_patches:
             # Seeded by content, so that a renamed file gets the same grade.
             rows = np.sort(slide_rng(seed, fingerprint).choice(len(bag), max_patches, replace=False))
-            bag = replace(bag, features=bag.features[rows], xy=None if bag.xy is None else bag.xy[rows])
+            bag = bag.take(rows)
         return bag, fingerprint
 
     def _checked(self) -> Bag:
@@ -67,6 +67,8 @@ class FeatureFile:
             raise SlideError("It holds NaN or infinite values. Extract it again, in full precision.")
         if bag.size is not None and not 0 < bag.size < np.inf:
             raise SlideError(f"It gives its patches a size of {bag.size:g}. Extract it again.")
+        if bag.tissue is not None and (bag.tissue.shape != features.shape[:1] or not (bag.tissue > 0).all()):
+            raise SlideError("Its tissue_share is not one positive number for each patch. Export it again.")
         return replace(bag, features=features, xy=None if bag.xy is None else _checked_xy(bag.xy, len(features)))
 
 

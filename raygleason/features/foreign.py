@@ -37,9 +37,10 @@ def read_hdf5(content: bytes) -> Bag:
             float(size) if size else None,
             "µm" if is_stamp else "px",
             (encoder.decode() if isinstance(encoder, bytes) else str(encoder)) if encoder else None,
-            # Our own exports carry these two.
+            # Our own exports carry the rest.
             file.attrs.get("slide_fingerprint"),
             bool(file.attrs.get("tuned_its_encoder")),
+            tissue=np.asarray(file["tissue_share"][()], np.float32) if "tissue_share" in file else None,
         )
 
 

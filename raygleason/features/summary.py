@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raygleason.features.bag import Views
 from raygleason.features.files import FeatureFile
 from raygleason.messages.errors import InputError, SlideError
 from raygleason.slides.selection import slide_rng
 from raygleason.storage.location import Location, digest
 
 # Raise this when a change to the code changes what a summary holds.
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
 SAMPLE_VALUES = 2**25
 
 
@@ -40,7 +41,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class FeatureSummary:
-    """`sample` holds a few patches, on which a fold fits its PCA. `content` is a hash of all that a model reads."""
+    """`content` is a hash of all that a model reads. A fold fits its projection on the `sample` and the `views`."""
 
     slide_id: str
     key: str
@@ -51,8 +52,10 @@ class FeatureSummary:
     encoder: str | None
     fingerprints: list[str]
     tuned_its_encoder: bool
+    appearance: list[float] | None
     pooled: np.ndarray
     sample: np.ndarray
+    views: Views
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ def _summarise(sampling: Sampling, file: FeatureFile) -> FeatureSummary | Unread
         return Unreadable(file.slide_id, str(error))
     width, content = bag.features.shape[1], hashlib.sha256(bag.features.data)
     content.update(repr((bag.size, bag.unit)).encode() + (b"" if bag.xy is None else bag.xy.tobytes()))
-    sampled = slide_rng(sampling.seed, fingerprint).permutation(len(bag))
+    views = bag.views or Views(np.empty(0, str), bag.features[:0], bag.features[:0])
+    content.update(bag.weights.tobytes() + views.shifts.tobytes())
+    rng, most = slide_rng(sampling.seed, fingerprint), max(1, sampling.values_each // width)
     return FeatureSummary(
         slide_id=file.slide_id,
         key=sampling.key(file),
@@ -83,16 +88,24 @@ def _summarise(sampling: Sampling, file: FeatureFile) -> FeatureSummary | Unread
         encoder=bag.encoder,
         fingerprints=list(filter(None, (bag.slide_fingerprint, fingerprint))),
         tuned_its_encoder=bag.tuned_its_encoder,
+        appearance=bag.appearance,
         pooled=bag.pooled,
-        sample=bag.features[sampled[: max(1, sampling.values_each // width)]],
+        sample=bag.features[rng.permutation(len(bag))[:most]],
+        views=views.take(rng.permutation(len(views))[:most]),
     )
 
 
 def write_summaries(location: Location, summaries: Sequence[FeatureSummary]) -> None:
-    rows = [vars(each) | {"pooled": each.pooled.tobytes(), "sample": each.sample.tobytes()} for each in summaries]
+    rows = [vars(each) | _packed(each) for each in summaries]
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows), sink, row_group_size=256, use_dictionary=False, write_statistics=False)
     location.write(memoryview(sink.getvalue()))
+
+
+def _packed(summary: FeatureSummary) -> dict[str, object]:
+    views = summary.views
+    arrays = {"pooled": summary.pooled, "sample": summary.sample, "viewed": views.features, "shifts": views.shifts}
+    return {"views": views.changes.tolist()} | {name: each.tobytes() for name, each in arrays.items()}
 
 
 def read_summaries(location: Location, with_samples: bool) -> dict[str, FeatureSummary]:
@@ -103,8 +116,9 @@ def read_summaries(location: Location, with_samples: bool) -> dict[str, FeatureS
             file = pq.ParquetFile(source)
             columns = [name for name in file.schema_arrow.names if with_samples or name != "sample"]
             for row in (row for batch in file.iter_batches(256, columns=columns) for row in batch.to_pylist()):
-                for name in ("pooled", "sample"):
+                for name in ("pooled", "sample", "viewed", "shifts"):
                     row[name] = np.frombuffer(row.get(name, b""), np.float32).reshape(-1, row["width"])
+                row["views"] = Views(np.array(row.get("views", ()), str), row.pop("viewed"), row.pop("shifts"))
                 summaries[row["slide_id"]] = FeatureSummary(**row)
     except (OSError, pa.ArrowInvalid, TypeError):
         return {}

@@ -6,11 +6,15 @@ import numpy as np
 
 from raygleason.config.schema import GraphSettings
 from raygleason.features.bag import floored
+from raygleason.graphs.nuisance import Nuisance
 
 
 @dataclass(frozen=True)
 class Projection:
-    """`components` is empty without PCA, and `whitening` is empty for the Euclidean metric."""
+    """`components` includes any nuisance map, and is empty without that and PCA.
+
+    `whitening` is empty for the Euclidean metric.
+    """
 
     mean: np.ndarray
     scale: np.ndarray
@@ -18,19 +22,22 @@ class Projection:
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, patches: np.ndarray, settings: GraphSettings) -> "Projection":
+    def fit(cls, patches: np.ndarray, settings: GraphSettings, nuisance: Nuisance) -> "Projection":
         # Grading needs no scikit-learn, which is slow to import.
         from sklearn.covariance import LedoitWolf
         from sklearn.decomposition import PCA
 
         mean = patches.mean(axis=0, dtype=np.float64)
         scale = floored(patches.std(axis=0, dtype=np.float64)) if settings.standardise else np.ones_like(mean)
-        nodes = (patches - mean) / scale
+        nodes = nuisance.shrink(patches - mean) / scale
         components = whitening = np.empty((0, 0))
         if 0 < settings.components < nodes.shape[1]:
             pca = PCA(min(settings.components, len(nodes)), svd_solver="covariance_eigh").fit(nodes)
             components = pca.components_.T
             nodes = nodes @ components
+        if len(nuisance):
+            axes = components if components.size else np.eye(len(mean))
+            components = (nuisance.fold_into(axes.T / scale) * scale).T
         # One common factor leaves every edge as it is, and lets one learning rate suit any encoder.
         spread = nodes.std() or 1.0
         if settings.metric == "mahalanobis":

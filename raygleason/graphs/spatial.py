@@ -18,14 +18,20 @@ MAX_NEIGHBOURS = 28
 
 @dataclass(frozen=True)
 class SpatialGraph:
-    """Patch i's neighbourhood, which includes itself, is the next `sizes[i]` of `columns`."""
+    """Patch i's neighbourhood, which includes itself, is the next `sizes[i]` of `columns`.
+
+    `tissue` is the share of each patch that is tissue, and so its weight.
+    """
 
     nodes: torch.Tensor
+    tissue: torch.Tensor
     sizes: torch.Tensor
     columns: torch.Tensor
 
     @classmethod
-    def of(cls, nodes: np.ndarray, xy: np.ndarray | None = None, side: float = 1) -> "SpatialGraph":
+    def of(
+        cls, nodes: np.ndarray, xy: np.ndarray | None = None, side: float = 1, tissue: np.ndarray | None = None
+    ) -> "SpatialGraph":
         """With no `xy`, each patch stands alone. Nodes are kept in half precision, since a fold holds a cohort's."""
         count = len(nodes)
         joined = sparse.eye_array(count, format="csr", dtype=bool)
@@ -35,7 +41,8 @@ class SpatialGraph:
             edges = sparse.csr_array((np.ones(len(rows), bool), (rows, nearest[rows, ranks])), joined.shape)
             joined = joined + edges + edges.T
         half = torch.from_numpy(nodes).clamp(-6e4, 6e4).half()
-        return cls(half, torch.tensor(np.diff(joined.indptr)).int(), torch.tensor(joined.indices).int())
+        weights = torch.ones(count) if tissue is None else torch.tensor(tissue)
+        return cls(half, weights, torch.tensor(np.diff(joined.indptr)).int(), torch.tensor(joined.indices).int())
 
     @classmethod
     def joined(cls, graphs: Sequence["SpatialGraph"]) -> "SpatialGraph":
@@ -43,6 +50,7 @@ class SpatialGraph:
         offsets = np.cumsum([0, *map(len, graphs)]).tolist()
         return cls(
             torch.cat([graph.nodes for graph in graphs]).float(),
+            torch.cat([graph.tissue for graph in graphs]),
             torch.cat([graph.sizes for graph in graphs]),
             torch.cat([graph.columns + offset for graph, offset in zip(graphs, offsets, strict=False)]),
         )
@@ -58,4 +66,6 @@ class SpatialGraph:
             return values
         ones = torch.ones(len(self.columns), device=values.device)
         matrix = SymmetricMatrix(self.sizes.cumsum(0, dtype=torch.int32) - self.sizes, self.columns, ones)
-        return matrix @ values.contiguous() / self.sizes[:, None]
+        weights = self.tissue[:, None]
+        sums = matrix @ torch.cat([values * weights, weights], dim=1)
+        return sums[:, :-1] / sums[:, -1:]

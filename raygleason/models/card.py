@@ -24,7 +24,7 @@ from raygleason.models.distribution import TrainingDistribution
 from raygleason.storage.layout import ModelFiles
 from raygleason.storage.location import Location
 
-FORMAT = 2
+FORMAT = 3
 GROUP_NAMES = ("benign", "3+3", "3+4", "4+3", "score 8", "scores 9 and 10")
 
 
@@ -81,6 +81,10 @@ class ModelCard(Settings):
             if card.format > 1 and checksum(file.read()) != card.checksums.get(file.name):
                 raise damaged(file)
         return card
+
+    @property
+    def trained_on_views(self) -> bool:
+        return bool(self.metrics and self.metrics.get("trained_on_views"))
 
     @property
     def unseen_grades(self) -> list[str]:

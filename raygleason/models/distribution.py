@@ -7,6 +7,7 @@ from pydantic import Field
 
 from raygleason.config.schema import Settings
 from raygleason.features.bag import floored
+from raygleason.slides.appearance import TRAITS
 
 FEWEST_PATCHES = 10
 # A slide is unusual when it lies this many times further out than the training slides' 99th percentile.
@@ -15,6 +16,9 @@ UNUSUAL_FACTOR = 1.5
 OUTLIER_DEVIATIONS = 2.5
 SHRINKAGE = 0.1
 MAX_BATCH_SHIFT, MIN_BATCH_PATIENTS = 0.25, 5
+# A model that was trained on views absorbs more. In a usual slide's squared distances, prostate from other biopsies
+# lies up to 6 away from it, and skin about 20.
+MIN_OUTLIER_LIMIT_WITH_VIEWS, MAX_BATCH_SHIFT_WITH_VIEWS = 8.0, 1.0
 
 
 class TrainingDistribution(Settings):
@@ -24,9 +28,14 @@ class TrainingDistribution(Settings):
     deviation: list[float] = Field(validation_alias="spread", serialization_alias="spread")
     usual_distance: float = Field(validation_alias="reach", serialization_alias="reach")
     median_patches: float
+    appearance: list[tuple[float, float]] | None = None
+    """The usual range of each of TRAITS, where the features came with pixels."""
 
     @classmethod
-    def fit(cls, means: np.ndarray, patches: np.ndarray) -> "TrainingDistribution":
+    def fit(
+        cls, means: np.ndarray, patches: np.ndarray, appearances: list[list[float] | None]
+    ) -> "TrainingDistribution":
+        known = [each for each in appearances if each]
         centre, deviation = means.mean(axis=0), floored(means.std(axis=0))
         usual = float(np.quantile(_distance(means, centre, deviation), 0.99))
         return cls(
@@ -34,7 +43,18 @@ class TrainingDistribution(Settings):
             deviation=deviation.tolist(),
             usual_distance=usual,
             median_patches=np.median(patches),
+            appearance=np.quantile(known, [0.025, 0.975], axis=0).T.tolist() if known else None,
         )
+
+    def differences(self, appearance: list[float] | None) -> list[str] | None:
+        """In words, each way in which a slide looks different past what a model can absorb. None if that is unknown."""
+        if not appearance or not self.appearance:
+            return None
+        return [
+            trait.lower if value < low else trait.higher
+            for trait, value, (low, high) in zip(TRAITS, appearance, self.appearance, strict=True)
+            if not low - trait.tolerance <= value <= high + trait.tolerance
+        ]
 
     def is_outlier(self, mean: np.ndarray) -> bool:
         distance = _distance(mean, np.array(self.centre), np.array(self.deviation))
@@ -53,13 +73,14 @@ class SlideWhitening:
     limit: np.ndarray
 
     @classmethod
-    def fit(cls, means: np.ndarray, folds: np.ndarray) -> "SlideWhitening":
+    def fit(cls, means: np.ndarray, folds: np.ndarray, has_views: bool) -> "SlideWhitening":
         logs = np.empty(len(means))
         for fold in np.unique(folds):
             centre, matrix = _whitening(means[folds != fold])
             logs[folds == fold] = np.log(np.square((means[folds == fold] - centre) @ matrix).sum(axis=1) + 1e-12)
         centre, matrix = _whitening(means)
-        return cls(centre, matrix / np.exp(logs.mean() / 2), np.exp([OUTLIER_DEVIATIONS * logs.std()]))
+        limit = max(np.exp(OUTLIER_DEVIATIONS * logs.std()), MIN_OUTLIER_LIMIT_WITH_VIEWS * has_views)
+        return cls(centre, matrix / np.exp(logs.mean() / 2), np.array([limit]))
 
     @property
     def outlier_limit(self) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from raygleason.cohort.folds import NEVER_TESTED, stratified_folds
 from raygleason.cohort.tasks import Task, task_named
 from raygleason.features.bag import Bag
+from raygleason.graphs.nuisance import Nuisance
 from raygleason.graphs.projection import Projection
 from raygleason.models.calibration import Calibration
 
@@ -22,6 +23,7 @@ class TrainingSet:
     """
 
     task: Task
+    nuisance: Nuisance
     projection: Projection
     bags: Sequence[Bag]
     """After the projection."""

@@ -16,8 +16,9 @@ from raygleason.config.schema import Config
 from raygleason.evaluation.metrics import Scored, point_metrics
 from raygleason.evaluation.patients import rows_by
 from raygleason.evaluation.predictions import true_labels, with_grades
+from raygleason.evaluation.stability import MAX_SLIDES_PER_FOLD, regrade
 from raygleason.evaluation.threshold import choose_threshold
-from raygleason.features.bag import MEAN, Bag
+from raygleason.features.bag import MEAN, Bag, Views
 from raygleason.features.recipe import FinetunePatients
 from raygleason.features.summary import FeatureSummary, common_encoder, read_summaries
 from raygleason.messages.console import some
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from raygleason.models.training_set import Fit, TrainingSet
 
 # Raise this when a change to the code changes what a fold gives.
-TRAINING_VERSION = 3
+TRAINING_VERSION = 4
 # Folds that take a patch through an epoch this many times, about a minute's work, are done without Ray Train.
 MAX_STEPS_WITHOUT_RAY, SLIDE_COST_IN_PATCHES = 8e6, 20
 WORKER_BASE_BYTES = 1e9
@@ -97,7 +98,7 @@ class FoldJob:
         tests = plan[(plan["fold"] == self.fold) & plan["scored"]]
         fitting = config, seed, worker.device, Checkpoint(files.checkpoints, config.cluster.checkpoint_seconds)
 
-        training = self._training_set(others)  # PCA
+        training, views = self._training_set(others)  # nuisance directions, PCA
         monitored = [list(map(experiment.read, tests["slide_id"]))] if config.cv.paper_protocol else []
         fit = model_class(config.model.kind).fit(training, *fitting, *monitored)  # graphs, GCN + DiffPool
         if not np.isfinite(fit.losses).all():
@@ -112,7 +113,10 @@ class FoldJob:
 
         models = {name: each.model for name, each in fits.items()}
         predictions, evidence = self._grade(models, tests, thresholds, explains=not self.repeat)
+        regraded = []
         if not self.repeat:
+            bags = map(experiment.read, tests["slide_id"][:MAX_SLIDES_PER_FOLD])
+            regraded = list(regrade(fit.model, bags, views, experiment.task, thresholds.get(OURS)))
             files.model.write(fit.model.to_bytes())
             files.evidence.write(pd.concat(evidence).to_parquet(index=False))
         for name, table in predictions.items():
@@ -121,6 +125,7 @@ class FoldJob:
             "models": list(fits),
             "threshold": thresholds.get(OURS),
             "groups": sorted(getattr(fit.model, "groups", ())),
+            "regraded": regraded,
             "losses": fit.losses.tolist(),
             "paper_protocol": self._best_epoch(fit.monitored_classes, tests)
             if fit.monitored_classes is not None and monitored
@@ -130,16 +135,18 @@ class FoldJob:
         files.result.write_json(result)
         files.checkpoints.remove()
 
-    def _training_set(self, slides: pd.DataFrame) -> "TrainingSet":
-        """Where a label is the patient's, his slides make one bag, so that none is taught as what another shows."""
+    def _training_set(self, slides: pd.DataFrame) -> tuple["TrainingSet", Views]:
+        """Also these slides' views. Where a label is the patient's, it applies to the bag of all his slides."""
+        from raygleason.graphs.nuisance import Nuisance
         from raygleason.graphs.projection import Projection
         from raygleason.models.training_set import TrainingSet
 
         experiment, config = self.experiment, self.experiment.config
         summaries = read_summaries(experiment.summaries_file, with_samples=True)
-        projection = Projection.fit(
-            np.concatenate([summaries[each].sample for each in slides["slide_id"]]), config.graph
-        )
+        sample = np.concatenate([summaries[each].sample for each in slides["slide_id"]])
+        views = Views.joined([summaries[each].views for each in slides["slide_id"]])
+        nuisance = Nuisance.fit(sample, views)
+        projection = Projection.fit(sample, config.graph, nuisance)
         cases, bags, pooled, means = experiment.cases(slides), [], [], []
         for slide_ids in (list(slides["slide_id"][rows]) for rows in cases):
             parts = list(map(experiment.read, slide_ids))
@@ -149,7 +156,7 @@ class FoldJob:
             means.append(projection.nodes(np.stack([summaries[each].pooled[MEAN] for each in slide_ids])))
         firsts = slides.loc[[rows[0] for rows in cases]]
         columns = (firsts[column].to_numpy() for column in ("group", "label", "grade", "finetuned"))
-        return TrainingSet(experiment.task, projection, bags, np.stack(pooled), means, *columns)
+        return TrainingSet(experiment.task, nuisance, projection, bags, np.stack(pooled), means, *columns), views
 
     def _thresholds(self, fits: dict[str, "Fit"], slides: pd.DataFrame, held_out: np.ndarray) -> dict[str, float]:
         """Each model's, from the training slides, each graded by the member that did not learn from it."""

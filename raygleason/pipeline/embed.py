@@ -22,15 +22,18 @@ from raygleason.messages.errors import SlideError
 from raygleason.pipeline.embed_context import EmbedContext, SlideInput, SlideResult, write_slides
 from raygleason.reporting.pictures import draw_mask, draw_tiling
 from raygleason.runs.folder import RunFolder
+from raygleason.slides.appearance import appearance
 from raygleason.slides.batches import PatchBatch, split_positions
 from raygleason.slides.blue_ratio import blue_ratio
+from raygleason.slides.glass import fill_glass, patch_masks
+from raygleason.slides.normalisation import normalise
 from raygleason.slides.patch_file import compress, stored_patches, write_patch_file
-from raygleason.slides.patches import mask_slide, read_patches, select_positions, tissue_positions
-from raygleason.slides.reinhard import reinhard
+from raygleason.slides.patches import SlideMask, mask_slide, read_patches, select_positions, tissue_positions
 from raygleason.slides.scale import resolve_scale
 from raygleason.slides.selection import slide_rng
 from raygleason.slides.slide import Slide
 from raygleason.slides.tiling import Grid
+from raygleason.slides.views import choose_views, make_view
 from raygleason.slides.watchdog import CRASHED, watchdog
 from raygleason.storage.layout import file_name
 from raygleason.storage.location import digest
@@ -40,7 +43,7 @@ if TYPE_CHECKING:  # each actor imports this file, and has no use for the label 
     from raygleason.runs.manifest import SlideRecord
 
 # Raise this when a change to the code changes which patches are selected or what they embed to.
-EMBEDDING_VERSION = 3
+EMBEDDING_VERSION = 4
 # This little, such as one patient's cores, is done sooner than Ray would start and share it out.
 MAX_SLIDES_WITHOUT_RAY, MAX_BYTES_WITHOUT_RAY = 32, 160e6
 
@@ -56,10 +59,12 @@ def embedding_chain(
     batches = (
         from_slides(slide_ids, pools)
         .map_batches(**on_actors(pools.tilers, Tiler, context, decodes=True))  # mask, tile, score, select
-        .map_batches(**on_actors(pools.readers, Reader, context, decodes=True))  # read, Reinhard
+        .map_batches(**on_actors(pools.readers, Reader, context, decodes=True))  # read, normalise, make views
         .map_batches(**on_actors(pools.encoders, BatchEncoder, weights))  # ResNet34 or another, on any GPUs
     )
-    return write_slides(iter_batches(batches), partial(write_parquet, context, weights.id.label))
+    return write_slides(
+        iter_batches(batches), partial(write_parquet, context, Recipe.of(context.config, weights.id).label)
+    )
 
 
 # The stages
@@ -74,16 +79,19 @@ class Tiler:
     def __call__(self, batch: PatchBatch) -> Iterator[PatchBatch]:
         try:
             with self.context.open(batch.slide_id) as slide:
-                tiled = self._tile(slide, batch)
+                tiled, mask = self._tile(slide, batch)
                 parts = split_positions(tiled.positions, tiled.grid.size)
                 for index, positions in enumerate(parts):
                     part = replace(tiled, index=index, count=len(parts), positions=positions)
+                    if self.context.config.robustness.fill_glass:
+                        side = tiled.grid.base_side / mask.overview.downsample
+                        part = replace(part, masks=patch_masks(mask.masks.tissue, positions, side))
                     # A slide that had to be copied or decoded whole is read here, so that no reader does it again.
                     yield with_pixels(part, slide, self.context, self.threads) if slide.is_slow_to_open else part
         except SlideError as error:
             yield batch.failed(error)
 
-    def _tile(self, slide: Slide, batch: PatchBatch) -> PatchBatch:
+    def _tile(self, slide: Slide, batch: PatchBatch) -> tuple[PatchBatch, SlideMask]:
         config, source, threads = self.context.config, self.context.inputs[batch.slide_id], self.threads
         pictures = None if self.context.for_finetuning else self.context.folder.pictures(source.name)
         with watchdog(config.slides.stall_seconds):
@@ -99,7 +107,7 @@ class Tiler:
             # By content, so that a renamed slide gives the same result. The paper's configs keep their released draw.
             rng = slide_rng(config.seed, batch.slide_id if config.selection.exhaustive else source.fingerprint)
             selected, scores = select_positions(slide, grid, tissue, config.selection, rng, threads)
-        return replace(
+        tiled = replace(
             batch,
             format=slide.format,
             mpp=scale.mpp,
@@ -111,11 +119,12 @@ class Tiler:
             tissue_patches=len(tissue),
             selected_patches=len(selected),
             positions=selected,
-        ).with_damage(slide.damaged_tiles)
+        )
+        return tiled.with_damage(slide.damaged_tiles), mask
 
 
 class Reader:
-    """A batch's positions in; its pixels out, normalised, with their blue ratios and JPEGs as scanned."""
+    """A batch's positions in; its pixels out, ready for the encoder, with their blue ratios and JPEGs as scanned."""
 
     def __init__(self, context: EmbedContext, worker: Worker) -> None:
         self.context, self.threads = context, worker.threads
@@ -128,15 +137,30 @@ class Reader:
         except SlideError as error:
             yield batch.failed(error)
             return
-        colour, for_finetuning = self.context.config.colour, self.context.for_finetuning
-        stored = for_finetuning | stored_patches(len(batch.positions), batch.selected_patches, batch.grid.size)
         with ThreadPoolExecutor(self.threads) as pool:
-            jpegs = pool.map(lambda patch, keep: compress(patch, for_finetuning) if keep else b"", batch.pixels, stored)
-            batch = replace(batch, jpegs=tuple(jpegs), blue_ratios=np.array(list(pool.map(blue_ratio, batch.pixels))))
-            if colour.normalise and not for_finetuning:
-                normalised = list(pool.map(partial(reinhard, template=colour), batch.pixels))
-                batch = replace(batch, pixels=np.array(normalised, np.uint8))
-        yield batch.without_pixels() if for_finetuning else batch
+            patches = list(pool.map(fill_glass, batch.pixels, batch.masks) if len(batch.masks) else batch.pixels)
+            if self.context.for_finetuning:
+                batch = replace(batch.without("pixels"), jpegs=tuple(pool.map(lambda p: compress(p, True), patches)))
+            elif patches:
+                batch = self._for_encoder(batch, patches, pool)
+        yield batch.without("masks")
+
+    def _for_encoder(self, batch: PatchBatch, patches: list[np.ndarray], pool: ThreadPoolExecutor) -> PatchBatch:
+        config, fingerprint = self.context.config, self.context.inputs[batch.slide_id].fingerprint
+        rng = slide_rng(config.seed, f"{fingerprint} views {batch.index}")
+        changes = choose_views(len(patches), batch.selected_patches, rng) if config.robustness.views else ()
+        views = [make_view(patch, change, rng) for change, patch in zip(changes, patches, strict=False) if change]
+        normalised = pool.map(partial(normalise, config=config), patches + views)
+        stored = stored_patches(len(patches), batch.selected_patches, batch.grid.size)
+        return replace(
+            batch,
+            pixels=np.array(list(normalised)),
+            blue_ratios=np.array(list(pool.map(blue_ratio, batch.pixels))),
+            jpegs=tuple(pool.map(lambda patch, keep: compress(patch, False) if keep else b"", batch.pixels, stored)),
+            tissue_shares=np.array([max(mask.mean(), 1 / mask.size) for mask in batch.masks], np.float32),
+            appearances=np.array(list(pool.map(appearance, patches))),
+            changes=changes,
+        )
 
 
 class BatchEncoder:
@@ -148,11 +172,13 @@ class BatchEncoder:
         self.encoder, self.worker = Encoder(weights, worker.device, worker.threads), worker
 
     def __call__(self, batch: PatchBatch) -> Iterator[PatchBatch]:
-        if len(batch.positions):
-            batch = replace(batch.without_pixels(), embeddings=self.encoder(batch.pixels), worker=self.worker.name)
-        if not np.isfinite(batch.embeddings).all():
-            batch = batch.failed(SlideError("The encoder gave NaN for it. Try --set encoder.precision=fp32."))
-        yield batch
+        if not len(batch.positions):
+            yield batch
+        elif np.isfinite(found := self.encoder(batch.pixels)).all():
+            patches, views = np.split(found, [len(batch.positions)])
+            yield replace(batch.without("pixels"), embeddings=patches, view_embeddings=views, worker=self.worker.name)
+        else:
+            yield batch.failed(SlideError("The encoder gave NaN for it. Try --set encoder.precision=fp32."))
 
 
 def write_parquet(context: EmbedContext, encoder: str, whole: PatchBatch) -> dict[str, Any]:
@@ -175,19 +201,22 @@ def write_parquet(context: EmbedContext, encoder: str, whole: PatchBatch) -> dic
         "damaged_tiles": damaged,
         "note": f"{whole.note} {damage_note}".strip(),
         "encoder": encoder,
+        "appearance": np.median(whole.appearances, axis=0).tolist(),
         "worker": whole.worker,
     }
     # It exists if the last attempt was lost between writing it and saying so.
     if not (file := context.folder.embeddings(source.name)).exists():
         write_patch_file(context.folder.pictures(source.name).patches, whole.jpegs, xy, whole.overview_scale)
-        write_embeddings(file, metadata, xy, whole.blue_ratios, whole.embeddings)
+        write_embeddings(file, metadata, xy, whole)
     return metadata
 
 
 def with_pixels(batch: PatchBatch, slide: Slide, context: EmbedContext, threads: int) -> PatchBatch:
     with watchdog(context.config.slides.stall_seconds):
         positions, pixels = read_patches(slide, batch.grid, batch.positions, threads)
-    return replace(batch, positions=positions, pixels=pixels).with_damage(slide.damaged_tiles)
+    kept = (batch.positions[:, None] == positions).all(axis=2).any(axis=1)
+    masks = batch.masks[kept] if len(batch.masks) else batch.masks
+    return replace(batch, positions=positions, masks=masks, pixels=pixels).with_damage(slide.damaged_tiles)
 
 
 # The driver's side
@@ -200,7 +229,8 @@ def embed_slides(
     manifest, recipe = slides.manifest, Recipe.of(config, weights.id)
     config = config.model_copy(update={"encoder": weights.id.settings})  # it now has the revision
     folder.set_config(config)
-    inputs = {each.slide_id: slide_input(slides, each, config, config.seed, recipe.content) for each in manifest.usable}
+    settings = config.seed, recipe.content, config.robustness.views
+    inputs = {each.slide_id: slide_input(slides, each, config, *settings) for each in manifest.usable}
     found = folder.keep_embeddings({source.name for source in inputs.values()})
     if not folder.has_table("predictions"):
         folder.table("slides").remove()  # until it is written again, nothing takes this folder for a finished one
@@ -279,4 +309,4 @@ def _embed_without_ray(context: EmbedContext, weights: Weights, session: Session
                     if left:
                         yield PatchBatch(left.pop(0)).failed(SlideError(CRASHED))
 
-    return write_slides(encoded(), partial(write_parquet, context, weights.id.label))
+    return write_slides(encoded(), partial(write_parquet, context, Recipe.of(context.config, weights.id).label))

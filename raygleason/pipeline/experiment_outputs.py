@@ -10,6 +10,7 @@ from raygleason.cohort.barcodes import parse_barcode
 from raygleason.cohort.grade import count_grades
 from raygleason.config.version import VERSION
 from raygleason.evaluation.predictions import outside_task
+from raygleason.evaluation.stability import stability
 from raygleason.evaluation.summary import compute_metrics
 from raygleason.features.bag import MEAN
 from raygleason.features.summary import FeatureSummary, common_encoder
@@ -35,6 +36,8 @@ def save_experiment(experiment: Experiment, features: Features, summaries: list[
         [read_parquet(experiment.job_files(f).evidence) for f in experiment.folds()], ignore_index=True
     )
     metrics = _metrics(experiment, ours, baselines, results, features.manifest)
+    metrics["trained_on_views"] = bool(features.provenance and features.provenance.recipe.robustness.views)
+    metrics["stability"] = stability([row for result in results for row in result["regraded"]])
     if experiment.config.model.kind in ("patterns", "graph"):
         degrees = evidence["degree"]
         metrics["graph"] = {"mean_degree": float(degrees.mean()), "isolated_share": float((degrees == 0).mean())}
@@ -149,7 +152,7 @@ def _save_model(
         width=summaries[0].width,
         max_patches=config.max_bag_patches,
         seed=config.seed,
-        distribution=TrainingDistribution.fit(means, sizes),
+        distribution=TrainingDistribution.fit(means, sizes, [each.appearance for each in trained_on]),
         fingerprints=sorted(fingerprints),
         version=VERSION,
         checksums={file.name: checksum(content) for file, content in files.items()},

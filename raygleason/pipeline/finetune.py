@@ -78,7 +78,10 @@ def cache_patches(
 ) -> dict[str, tuple[Location, int]]:
     cap = min(config.selection.max_patches or config.finetune.max_patches, config.finetune.max_patches)
     config = config.model_copy(update={"selection": config.selection.model_copy(update={"max_patches": cap})})
-    records, settings = slides.manifest.records, (config.seed, config.tiling, config.selection)
+    records, settings = (
+        slides.manifest.records,
+        (config.seed, config.tiling, config.selection, config.robustness.fill_glass),
+    )
     inputs = {slide_id: slide_input(slides, records[slide_id], config, settings) for slide_id in chosen["slide_id"]}
     files = {slide_id: folder.finetune_patches(each.name) for slide_id, each in inputs.items()}
     if missing := {slide_id: each for slide_id, each in inputs.items() if not files[slide_id].exists()}:
@@ -132,8 +135,8 @@ class FinetuneJob:
         from raygleason.training.checkpoints import Checkpoint
 
         config, files = self.config, self.files
-        train = PatchSet(self.train, config.colour, worker.threads)
-        tests = {name: PatchSet(slides, config.colour, worker.threads) for name, slides in self.tests.items() if slides}
+        train = PatchSet(self.train, config, worker.threads)
+        tests = {name: PatchSet(slides, config, worker.threads) for name, slides in self.tests.items() if slides}
         tuner = Tuner(load_backbone(self.weights), train, config.finetune, config.seed, worker.device)
         probe = tuner.probe(tests) if self.probe else {}
         checkpoint = Checkpoint(files.checkpoints, config.cluster.checkpoint_seconds)
@@ -150,7 +153,8 @@ class FinetuneJob:
     def files(self) -> JobFiles:
         parts = {"learn": self.train} | self.tests  # that word is in the keys of saved runs
         slides = {part: [(file.name, pattern) for file, pattern in parts[part]] for part in parts}
-        settings = self.config.seed, self.config.colour, self.config.finetune, self.weights.id.content
+        config = self.config
+        settings = config.seed, config.colour, config.robustness.smoothing, config.finetune, self.weights.id.content
         return self.folder.finetune_job(digest(FINETUNE_VERSION, settings, slides, self.probe))
 
     @property

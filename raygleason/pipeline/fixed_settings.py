@@ -49,7 +49,8 @@ def prediction_config(card: ModelCard, options: Options) -> Config:
         # The weights may lie elsewhere on this machine; their hash is checked.
         moved = {"weights": settings.encoder.weights} if settings.encoder.weights else {}
         encoder = card.recipe.encoder.settings.model_copy(update=moved)
-        fixed |= card.recipe.sections | {"seed": card.recipe.seed, "encoder": encoder}
+        robustness = card.recipe.robustness.model_copy(update={"views": False})  # only training needs them
+        fixed |= card.recipe.sections | {"seed": card.recipe.seed, "encoder": encoder, "robustness": robustness}
     return _with_fixed(settings, fixed, options.get("overrides"), "by the model. Leave it out")
 
 

@@ -9,10 +9,15 @@ import numpy as np
 import pandas as pd
 
 from raygleason.cluster.session import Session
-from raygleason.cohort.folds import cases_of, linked_groups
+from raygleason.cohort.folds import cases_of
 from raygleason.cohort.tasks import Task, task_named
 from raygleason.config.schema import Config
-from raygleason.evaluation.predictions import SHIFTED, SMALL, UNLIKE, countable, outside_task, with_grades
+from raygleason.evaluation.predictions import (
+    SHIFTED,
+    countable,
+    outside_task,
+    with_grades,
+)
 from raygleason.evaluation.summary import compute_metrics
 from raygleason.features.bag import Bag
 from raygleason.features.files import FeatureFile
@@ -20,15 +25,14 @@ from raygleason.features.summary import FeatureSummary
 from raygleason.messages.console import progress, say, some
 from raygleason.messages.errors import InputError
 from raygleason.models.card import ModelCard, checksum, damaged
-from raygleason.models.distribution import MAX_BATCH_SHIFT, batch_shift
 from raygleason.models.prediction import SlidePrediction, predict_case
+from raygleason.pipeline.flags import shifted_batches, slide_flags
 from raygleason.pipeline.inputs import Features
 from raygleason.pipeline.outputs import save_grades
 from raygleason.pipeline.overlap import UNKNOWN, seen_in_training
 from raygleason.reporting.explanations import explain
 from raygleason.reporting.report import write_report
 from raygleason.runs.folder import RunFolder
-from raygleason.runs.manifest import Manifest
 from raygleason.storage.layout import ModelFiles, SlidePictures
 from raygleason.storage.location import Location, digest
 
@@ -62,12 +66,9 @@ def grade_slides(
         found = predict_case(models, bags, Bag.joined(bags, card.max_patches) if card.unit == "patient" else None, task)
         for (file, pictures), bag, prediction in zip(slides, bags, found, strict=True):
             evidence = explain(file.slide_id, bag, prediction, pictures, folder.explanations(file.slide_id))
-            if prediction.offset is None:
-                is_outlier = card.distribution.is_outlier(bag.features.mean(axis=0))
-            else:
-                is_outlier = bool(np.square(prediction.offset).sum() > prediction.outlier_limit)
-            flags = [UNLIKE] * is_outlier + [SMALL] * card.distribution.is_small(len(bag))
-            yield GradedSlide(file.slide_id, replace(prediction, patches={}), flags, evidence)
+            yield GradedSlide(
+                file.slide_id, replace(prediction, patches={}), slide_flags(card, bag, prediction), evidence
+            )
 
 
 def _load(kind: Any, file: Location, content: bytes, card: ModelCard, task: Task) -> Any:
@@ -123,7 +124,7 @@ def predict_grades(
     _save_results([graded[record.slide_id] for record in records], features, card, model, folder, config)
     folder.update(experiment=key, encoder=card.encoder, width=card.width, model_folds=card.folds)
     folder.update(edges=card.graph.edges, groups=card.groups, unit=card.unit, unseen_grades=card.unseen_grades)
-    folder.update(model_version=card.version or "0.1.0")
+    folder.update(model_version=card.version or "0.1.0", trained_on_views=card.trained_on_views)
     write_report(folder)
 
 
@@ -149,7 +150,13 @@ def _save_results(
     table["label"] = [task.classes[label] if label >= 0 else None for label in labels]
     found = [each.prediction for each in results]
     predictions = with_grades(table, found, task, card.threshold_value if config.threshold.target else None)
-    outside, shifted = outside_task(predictions, task), _in_shifted_batch(predictions, found, manifest)
+    outside, shifted = outside_task(predictions, task), np.zeros(len(predictions), bool)
+    for name, rows in shifted_batches(card, predictions, found):
+        shifted[rows] = True
+        manifest.note(
+            f"{name} are, as a batch, unlike the training slides, as another laboratory's preparation can make them. "
+            "Their grades may all be off in one direction. Check some against a pathologist's, with --labels."
+        )
     if outside.any():
         predictions["predicted"] = predictions["predicted"].where(outside == "", predictions["predicted_gleason"])
     predictions["flags"] = [
@@ -173,25 +180,6 @@ def _save_results(
     save_grades(folder, features, predictions, evidence, metrics, task)
 
 
-def _in_shifted_batch(table: pd.DataFrame, found: list[SlidePrediction], manifest: Manifest) -> np.ndarray:
-    """Another laboratory's slides can each look usual and yet all lie to one side. Each site is also tried alone."""
-    shifted = np.zeros(len(table), bool)
-    if found[0].offset is None:
-        return shifted
-    offsets, patients = np.array([each.offset for each in found]), linked_groups(table["patient_id"])
-    sites = table.groupby("site").indices
-    batches = {f"The slides of {site}": rows for site, rows in sites.items() if len(rows) < len(table)}
-    batches["These slides"] = np.arange(len(table))
-    for name, rows in batches.items():
-        if batch_shift(offsets[rows], patients[rows], found[0].outlier_limit) > MAX_BATCH_SHIFT:
-            shifted[rows] = True
-            manifest.note(
-                f"{name} are, as a batch, unlike the training slides, as another laboratory's stain or scanner makes "
-                "them. Their grades may all be off in one direction. Check some against a pathologist's, with --labels."
-            )
-    return shifted
-
-
 def _require_compatible(features: Features, summaries: dict[str, FeatureSummary], card: ModelCard) -> None:
     remedy = "Extract them as the training features were" + (", or give the slides." if card.recipe else ".")
     for slide_id, summary in summaries.items():
@@ -209,4 +197,6 @@ def _require_compatible(features: Features, summaries: dict[str, FeatureSummary]
             )
     provenance = features.provenance
     if provenance and card.recipe and provenance.recipe.content != card.recipe.content:
-        raise InputError(f"These embeddings differ from the model's in scale, selection, colour or encoder. {remedy}")
+        raise InputError(
+            f"These embeddings differ from the model's in scale, selection, colour, robustness or encoder. {remedy}"
+        )

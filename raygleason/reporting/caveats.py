@@ -45,13 +45,15 @@ def caveats(run: RunContents) -> Iterator[tuple[str, str]]:
                 f"Flagged: {flagged:,} of {total:,}.",
                 "A slide unlike the training slides, or with very little tissue, gets a less reliable grade.",
             )
+        if run.info.get("trained_on_views") is False:
+            yield "The model was not trained to ignore the scanner.", "Another scanner or stain may move its grades."
 
 
 def _of_patterns(run: RunContents, predictions: pd.DataFrame) -> Iterator[tuple[str, str]]:
     if shifted := predictions["flags"].str.contains(SHIFTED).sum():
         yield (
             f"{shifted:,} slides are, as a batch, unlike the training slides.",
-            "Another laboratory's stain or scanner can move every grade in one direction.",
+            "Another laboratory's preparation can move every grade in one direction.",
         )
     if predictions["p_cancer"].isna().all():
         yield "This model never saw a benign slide.", "It takes all tissue for tumour, and cannot rule cancer out."

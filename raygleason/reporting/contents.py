@@ -37,7 +37,7 @@ class RunContents:
         if missing := [file.name for file in needed if not file.exists()]:
             raise InputError(f"{folder.root} has no {missing[0]}. Run its command again to finish it.")
         if provenance := folder.provenance():
-            info = {"encoder": provenance.recipe.encoder.label, "weights": provenance.recipe.encoder.origin} | info
+            info = {"encoder": provenance.recipe.label, "weights": provenance.recipe.encoder.origin} | info
         return cls(
             folder,
             info,

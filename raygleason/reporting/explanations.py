@@ -23,6 +23,8 @@ def explain(
         for name, each in prediction.patches.items()
     }
     table = pd.DataFrame({"slide_id": slide_id, "x": np.nan, "y": np.nan, **columns})
+    if bag.tissue is not None:
+        table["tissue"] = bag.tissue
     if bag.xy is None:
         return table
     xy, side, is_map, colours = bag.xy, bag.side, "p_tumour" in columns, map_colours(columns)

@@ -94,5 +94,7 @@ def stamp_hdf5(slide_id: str, bag: Bag, mpp: float, tiling: Tiling) -> bytes:
 
 
 def _mark_origin(file: h5py.File, bag: Bag) -> None:
-    """So that our rules against leaks still hold when these files come back."""
+    """So that our rules against leaks still hold when these files come back, and they get the same grades."""
+    if bag.tissue is not None:
+        file["tissue_share"] = bag.tissue
     file.attrs.update(slide_fingerprint=bag.slide_fingerprint, tuned_its_encoder=bag.tuned_its_encoder)

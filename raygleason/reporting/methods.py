@@ -70,6 +70,10 @@ def _patches(config: Config) -> Iterator[str]:
         if not selection.exhaustive:
             shrunk = f", shrunk {selection.score_shrink} times" if selection.score_shrink > 1 else ""
             yield f"That ranking was estimated on a random sample of patches{shrunk}."
+    if config.robustness.fill_glass:
+        yield "Glass in a patch was covered with copies of its own tissue, and each patch was weighted by its tissue."
+    if smoothing := config.robustness.smoothing:
+        yield f"Patches were blurred by a Gaussian with a deviation of {smoothing:g} pixels."
     yield "Colour was normalised by Reinhard's method." if config.colour.normalise else "Colour was left as scanned."
 
 
@@ -78,6 +82,12 @@ def _model(run: RunContents) -> Iterator[str]:
     yield run.task.definition
     if run.info.get("unit", run.unit) == "patient":
         yield "Labels were the patients', so training took all of a patient's slides as one bag of patches."
+    if run.metrics.get("trained_on_views") or run.info.get("trained_on_views"):
+        yield (
+            "A sample of the training patches was embedded again with random changes of stain, white balance, focus, "
+            "noise, compression, rotation, position and scale. The directions in which those changes moved the "
+            "features were shrunk."
+        )
     if model.kind == "pooled":
         yield f"A {run.config.pooled.estimator} regression scored each feature's mean, deviation and maximum."
         yield from _ensemble(run)
@@ -194,6 +204,12 @@ def _evaluation(run: RunContents) -> Iterator[str]:
         yield f"Each bound allows for one more {unit}, graded wrongly or rightly."
     if metrics["baselines"]:
         yield "The baselines share the folds, and each lead is paired over the same resamples."
+    if metrics.get("stability"):
+        yield (
+            "Stability was estimated under two changes that training did not use: a simulated second scanner, and "
+            "flipping the section over. Some patches were embedded again under each. The features of every patch of "
+            "a held-out slide were moved as those of the most similar of them were, and the slide was graded again."
+        )
     if not run.task.is_ordered:
         yield "The predicted class is the likeliest. Kappa is unweighted."
         yield "AUC is the mean of each class's against the rest."

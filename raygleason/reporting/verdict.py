@@ -1,9 +1,9 @@
-"""The report's opening, in plain words: how good the model is, how sure that is, and whether a baseline beat it."""
+"""The report's opening, in plain words: how good the model is, how sure that is, the baselines and the stability."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from raygleason.evaluation.tables import BASELINES, headline_metric
+from raygleason.evaluation.tables import BASELINES, headline_metric, stability_sentences
 
 # The words that are usual for each range
 WORDS = {
@@ -17,6 +17,7 @@ WORDS = {
     "kappa": {0.8: "very good", 0.6: "good", 0.4: "moderate", 0.2: "fair", -2: "poor"},
 }
 CHANCE = {"auc": 0.5, "kappa": 0}
+MAX_MOVED_SHARE = 0.1
 SAVED_BY = {
     "logistic": "model.kind=pooled and pooled.estimator=logistic",
     "ridge": "model.kind=pooled and pooled.estimator=ridge",
@@ -39,7 +40,15 @@ def verdict(metrics: dict[str, Any]) -> list[Answer]:
     if metrics[key] is None:
         right = f"It put {metrics['accuracy']:.0%} of the {unit}s in their class."
         return [Answer("How good is it?", "The labels have too few classes to tell.", right, True)]
-    return [_how_good(metrics, key, unit), _how_sure(metrics, key), _against_baselines(metrics, key)]
+    return [_how_good(metrics, key, unit), _how_sure(metrics, key), _against_baselines(metrics, key), *_stable(metrics)]
+
+
+def _stable(metrics: dict[str, Any]) -> list[Answer]:
+    if not (sentences := stability_sentences(metrics)):
+        return []
+    found = (metrics["stability"] or {}).get("scanner")
+    is_stable = found and found["moved"] <= MAX_MOVED_SHARE * found["n_slides"]
+    return [Answer("Would another scanner change it?", sentences[0], " ".join(sentences[1:]), not is_stable)]
 
 
 def _word(key: str, value: float) -> str:
@@ -57,10 +66,9 @@ def _how_good(metrics: dict[str, Any], key: str, unit: str) -> Answer:
     else:
         negative, positive = metrics["classes"]
         statement = f"It tells {positive} from {negative} {_word(key, value)}: AUC {value:.2f}."
-        if None not in (shares := (metrics.get("sensitivity"), metrics.get("specificity"))):
-            detail = (
-                f"It is right about {shares[0]:.0%} of {unit}s labelled {positive}, and {shares[1]:.0%} of the rest."
-            )
+    if None not in (shares := (metrics.get("sensitivity"), metrics.get("specificity"))):
+        positive = metrics["classes"][1]
+        detail = f"It is right about {shares[0]:.0%} of {unit}s labelled {positive}, and {shares[1]:.0%} of the rest."
     return Answer("How good is it?", statement, detail, value < list(WORDS[key])[2])
 
 

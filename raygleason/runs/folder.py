@@ -24,7 +24,7 @@ from raygleason.storage.location import Location, PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 2
+FORMAT = 3
 ROW_GROUP = 65_536
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

@@ -11,6 +11,7 @@ from raygleason.evaluation.tables import (
     comparison_table,
     grade_table,
     repeats_sentence,
+    stability_sentences,
     summary_table,
     threshold_sentence,
 )
@@ -226,6 +227,8 @@ def _metric_parts(metrics: dict[str, Any]) -> list[Part]:
     parts.append(summary_table(metrics).set_index("Model").T.rename_axis(index="Metric", columns=None).reset_index())
     if "by_grade" in metrics:
         parts.append(grade_table(metrics))
+    if sentences := stability_sentences(metrics):
+        parts.append(" ".join(["Would another scanner change the grades?", *sentences]))
     if (graph := metrics.get("graph")) and (graph["mean_degree"] or "paper_protocol" in metrics):
         parts.append(
             f"Graphs: mean degree {graph['mean_degree']:.1f}, {graph['isolated_share']:.0%} of nodes isolated."

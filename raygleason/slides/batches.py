@@ -49,13 +49,20 @@ class PatchBatch:
     selected_patches: Annotated[int, pa.int64()] = 0
     # Each patch's (column, row) on the grid
     positions: Annotated[np.ndarray, _tensor(pa.int64())] = field(default_factory=_empty)
+    # With `robustness.fill_glass`, each patch's tissue mask
+    masks: Annotated[np.ndarray, _tensor(pa.uint8())] = field(default_factory=_empty)
     damaged_tiles: Annotated[np.ndarray, _tensor(pa.int64())] = field(default_factory=_empty)
-    # The reader fills these. A patch that is not stored has an empty JPEG.
+    # The reader fills these, and empties `masks`. A patch that is not stored has an empty JPEG.
     pixels: Annotated[np.ndarray, _tensor(pa.uint8())] = field(default_factory=_empty)
     blue_ratios: Annotated[np.ndarray, _tensor(pa.float64())] = field(default_factory=_empty)
     jpegs: Annotated[tuple[bytes, ...], pa.list_(pa.large_binary())] = ()
+    tissue_shares: Annotated[np.ndarray, _tensor(pa.float32())] = field(default_factory=_empty)
+    appearances: Annotated[np.ndarray, _tensor(pa.float64())] = field(default_factory=_empty)
+    # The change that each patch's view has, or "". The views' pixels follow the patches' in `pixels`.
+    changes: Annotated[tuple[str, ...], pa.list_(pa.string())] = ()
     # The encoder fills these, and empties `pixels`.
     embeddings: Annotated[np.ndarray, _tensor(pa.float32())] = field(default_factory=_empty)
+    view_embeddings: Annotated[np.ndarray, _tensor(pa.float32())] = field(default_factory=_empty)
     worker: Annotated[str, pa.string()] = ""
 
     def to_arrow(self) -> pa.Table:
@@ -78,8 +85,9 @@ class PatchBatch:
         known = set(map(tuple, self.damaged_tiles.tolist()))
         return replace(self, damaged_tiles=np.array(sorted(known | tiles), np.int64))
 
-    def without_pixels(self) -> Self:
-        return replace(self, pixels=_empty())
+    def without(self, name: str) -> Self:
+        emptied: dict[str, Any] = {name: _empty()}
+        return replace(self, **emptied)
 
 
 def split_positions(positions: np.ndarray, size: int) -> list[np.ndarray]:
@@ -122,13 +130,19 @@ def _joined(parts: list[PatchBatch]) -> PatchBatch:
     damaged = np.unique(np.concatenate([part.damaged_tiles.reshape(-1, 3) for part in parts]), axis=0)
     parts = [part for part in parts if len(part.positions)] or parts
     order = row_order(np.concatenate([part.positions for part in parts]))
-    jpegs = [jpeg for part in parts for jpeg in part.jpegs]
-    arrays: dict[str, Any] = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])[order]
-        for name in ("positions", "blue_ratios", "embeddings")
+        for name in ("positions", "blue_ratios", "tissue_shares", "appearances", "embeddings")
         if len(getattr(parts[0], name))
     }
-    return replace(parts[0], index=0, count=1, damaged_tiles=damaged, jpegs=tuple(jpegs[i] for i in order), **arrays)
+    for name in ("jpegs", "changes"):
+        if values := [each for part in parts for each in getattr(part, name)]:
+            columns[name] = tuple(values[row] for row in order)
+    if viewed := [row for row, change in zip(order, columns.get("changes", ()), strict=False) if change]:
+        columns["view_embeddings"] = np.concatenate([part.view_embeddings for part in parts])[
+            np.argsort(np.argsort(viewed))
+        ]
+    return replace(parts[0], index=0, count=1, damaged_tiles=damaged, **columns)
 
 
 def _to_scalar(value: Any, arrow_type: pa.DataType) -> pa.Array:

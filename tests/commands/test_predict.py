@@ -92,7 +92,7 @@ def test_qupath_gets_a_square_and_a_measurement_for_each_patch(new, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("width", "encoder", "message"), [(384, "resnet34-layer3", "width 384"), (256, "conch", "conch")]
+    ("width", "encoder", "message"), [(384, "resnet34-layer3-smooth0.7", "width 384"), (256, "conch", "conch")]
 )
 def test_features_of_another_width_or_encoder_are_refused(width, encoder, message, finished, tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:

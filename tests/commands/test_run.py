@@ -23,7 +23,17 @@ def test_a_run_folder_holds_what_the_manual_says(finished):
     out, metrics = Path(finished.out), finished.metrics
     assert set(finished.slides["status"]) == {"ok"} and len(finished.slides) == 18
     embeddings = pd.read_parquet(out / "embeddings")
-    assert list(embeddings) == ["slide_id", "x", "y", "size", "blue_ratio", "embedding"]
+    assert list(embeddings) == [
+        "slide_id",
+        "x",
+        "y",
+        "size",
+        "blue_ratio",
+        "embedding",
+        "tissue",
+        "view",
+        "view_embedding",
+    ]
     assert len(embeddings) == finished.slides["selected_patches"].sum() and set(embeddings["size"]) == {256}
     assert {"slide_id", "patient_id", "fold", "label", "predicted", "p_3+4", "p_4+3"} <= set(finished.predictions)
     assert (metrics["task"], metrics["grouping"], metrics["n_slides"], metrics["n_patients"]) == (

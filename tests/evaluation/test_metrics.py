@@ -41,12 +41,11 @@ def test_weighted_metrics_match_scikit_learn(classes, seed):
         "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
         "f1": reference.f1_score(labels, predicted, average="macro"),
         "brier": reference.brier_score_loss(labels, scores),
+        "kappa": reference.cohen_kappa_score(labels, predicted, weights="quadratic"),
     }
     if classes == 2:
         (npv, ppv), (specificity, sensitivity), *_ = reference.precision_recall_fscore_support(labels, predicted)
         expected |= {"sensitivity": sensitivity, "specificity": specificity, "ppv": ppv, "npv": npv}
-    else:
-        expected["kappa"] = reference.cohen_kappa_score(labels, predicted, weights="quadratic")
     assert ours == pytest.approx(expected)
 
 

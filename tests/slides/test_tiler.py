@@ -60,5 +60,5 @@ def test_the_scanned_areas_origin_is_kept_with_the_embeddings(tmp_path, monkeypa
     monkeypatch.setattr(openslide, "OpenSlide", Bounded)
     write_dicom_series(tmp_path / "a", tissue(256, 256))
     batch, context, source = read(tmp_path / "a")
-    write_parquet(context, "encoder", replace(batch, embeddings=np.ones((1, 4), np.float32)))
+    write_parquet(context, "encoder", replace(batch, changes=(), embeddings=np.ones((1, 4), np.float32)))
     assert read_metadata(context.folder.embeddings(source.name))["bounds_origin"] == [300, 70]

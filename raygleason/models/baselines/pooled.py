@@ -24,12 +24,14 @@ class PooledModel(Ensemble):
         slides: TrainingSet, held_out: np.ndarray, config: Config, seed: list[int], device: str, checkpoint: Checkpoint
     ) -> Trained:
         pooled, classes = slides.pooled[:, STATISTICS], len(slides.task.classes)
+        shrunk = slides.nuisance.shrink(pooled)
         if config.pooled.estimator == "ridge":
-            fitted = [fit_ridge(pooled[~out], slides.severities[~out], RIDGE_ALPHA) for out in held_out.T]
+            fitted = [fit_ridge(shrunk[~out], slides.severities[~out], RIDGE_ALPHA) for out in held_out.T]
             slopes, intercepts = (np.array(part)[:, None] for part in zip(*fitted, strict=True))
         else:
-            members = [_fit_logistic(pooled[~out], slides.nearest_labels[~out], classes) for out in held_out.T]
+            members = [_fit_logistic(shrunk[~out], slides.nearest_labels[~out], classes) for out in held_out.T]
             slopes, intercepts = map(np.array, zip(*members, strict=True))
+        slopes = slides.nuisance.fold_into(slopes)
         scores = _scores(np.einsum("nsf,mosf->nmo", pooled, slopes) + intercepts)
         usual = np.einsum("sf,mosf->mo", pooled.mean(axis=0)[1:], slopes[:, :, 1:]) + intercepts
         return Trained(

@@ -79,10 +79,12 @@ class GraphModel:
         ]
 
         pooled = slides.pooled[:, SKIP_STATISTICS]
+        shrunk = slides.nuisance.shrink(pooled)
         network_scores, skip_scores = np.full((2, len(levels)), np.nan)
         ridges = []
         for member, (train, validate) in zip(members, splits, strict=True):
-            weights, intercept = fit_ridge(pooled[train], levels[train], SKIP_PENALTY_PER_FEATURE * pooled[0].size)
+            weights, intercept = fit_ridge(shrunk[train], levels[train], SKIP_PENALTY_PER_FEATURE * pooled[0].size)
+            weights = slides.nuisance.fold_into(weights)
             ridges.append((weights, intercept))
             network_scores[validate] = member.scores[validate]
             skip_scores[validate] = np.tensordot(pooled[validate], weights) + intercept

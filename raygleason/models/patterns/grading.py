@@ -16,20 +16,29 @@ MIN_SHARE_DEVIATION = 0.12
 
 @dataclass(frozen=True)
 class PatternMap:
-    """For each patch, the log-odds of tumour, and the probabilities of patterns 3, 4 and 5 given tumour."""
+    """For each patch, the log-odds of tumour, and the probabilities of patterns 3, 4 and 5 given tumour.
+
+    Every figure counts a patch by its share of `tissue`.
+    """
 
     tumour: np.ndarray
     patterns: np.ndarray
+    tissue: np.ndarray
+
+    @property
+    def tumour_share(self) -> float:
+        return float(np.average(expit(self.tumour), weights=self.tissue))
 
     @property
     def pattern_shares(self) -> np.ndarray:
-        """Of the tumour: each patch counts by its probability of being tumour."""
-        return softmax(log_expit(self.tumour)) @ self.patterns
+        """Of the tumour: each patch also counts by its probability of being tumour."""
+        return softmax(log_expit(self.tumour) + np.log(self.tissue)) @ self.patterns
 
     @property
     def cancer_scores(self) -> np.ndarray:
         """A focal one, the log of the mean odds; and a diffuse one, the mean of the log-odds."""
-        return np.array([logsumexp(self.tumour) - np.log(len(self.tumour)), self.tumour.mean()])
+        weights = self.tissue / self.tissue.sum()
+        return np.array([logsumexp(self.tumour, b=weights), weights @ self.tumour])
 
 
 @dataclass(frozen=True)

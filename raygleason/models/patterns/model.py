@@ -58,7 +58,7 @@ class PatternModel:
         cancer = None if is_cancer.all() else CancerCalibration.fit(cancer_scores[rows], np.asarray(is_cancer)[rows])
         calibration = ScoreCalibration.fit(found[rows & is_cancer], scores[rows & is_cancer], scores.sum(axis=0))
         folds = np.repeat(np.where(rows, held_out.argmax(axis=1), -1), list(map(len, slides.slide_means)))
-        whitening = SlideWhitening.fit(np.concatenate(slides.slide_means, dtype=float), folds)
+        whitening = SlideWhitening.fit(np.concatenate(slides.slide_means, dtype=float), folds, bool(slides.nuisance))
         used = min(config.train.members, held_out.shape[1])
         model = cls(config.graph, slides.projection, network, slice(used), seen, cancer, calibration, whitening)
         members = [replace(model, members=slice(number, number + 1)) for number in range(held_out.shape[1])]
@@ -74,7 +74,8 @@ class PatternModel:
             offsets.append(model.whitening.offset(_mean_node(graph)))
         calibrations = [model.cancer for model in models if model.cancer]
         knowing = [each for each, model in zip(maps, models, strict=True) if model.cancer] or maps
-        found = PatternMap(np.mean([m.tumour for m in knowing], axis=0), np.mean([m.patterns for m in maps], axis=0))
+        tumour, patterns = np.mean([m.tumour for m in knowing], axis=0), np.mean([m.patterns for m in maps], axis=0)
+        found = replace(maps[0], tumour=tumour, patterns=patterns)
 
         def probabilities(cancer_scores: np.ndarray, shares: np.ndarray) -> tuple[Any, np.ndarray]:
             """Of cancer, and of each score given cancer."""
@@ -100,7 +101,7 @@ class PatternModel:
                 "predicted_gleason": gleason,
                 "predicted_isup": group,
                 "p_cancer": float(p_cancer) if calibrations else None,
-                "tumour_share": float(p_tumour.mean()) if calibrations else None,
+                "tumour_share": found.tumour_share if calibrations else None,
                 **{f"pattern_{k}_share": float(v) for k, v in zip(PATTERNS, found.pattern_shares, strict=True)},
             },
             offset=np.concatenate(offsets) / np.sqrt(len(models)),
@@ -135,17 +136,17 @@ class PatternModel:
 
 
 def _graph(projected: Bag, settings: GraphSettings) -> SpatialGraph:
-    places = (projected.xy, projected.side) if settings.edges == "spatial" else ()
-    return SpatialGraph.of(projected.features, *places)
+    xy, side = (projected.xy, projected.side) if settings.edges == "spatial" else (None, 1)
+    return SpatialGraph.of(projected.features, xy, side, projected.tissue)
 
 
 def _map(network: PatternNetwork, graph: SpatialGraph, members: slice, seen: np.ndarray) -> PatternMap:
     tumour, severity = (output[:, members].mean(dim=1).double() for output in network(graph, TUMOUR_GAIN))
-    return PatternMap(tumour.numpy(), pattern_probabilities(severity, seen).numpy())
+    return PatternMap(tumour.numpy(), pattern_probabilities(severity, seen).numpy(), graph.tissue.double().numpy())
 
 
 def _mean_node(graph: SpatialGraph) -> np.ndarray:
-    return graph.nodes.double().mean(dim=0).numpy()
+    return np.average(graph.nodes.double().numpy(), axis=0, weights=graph.tissue.numpy())
 
 
 def _class_probabilities(p_cancer: Any, p_scores: np.ndarray, task: Task) -> np.ndarray:

@@ -52,8 +52,9 @@ def train_patterns(
             for group in optimiser.param_groups:
                 group["lr"] = group["initial_lr"] * decay
             batch = [graphs[index] for index in ids]
-            tumour, severity = network(whole or SpatialGraph.joined(batch))
-            losses = loss_of(tumour, severity, list(map(len, batch)), ids)
+            joined = whole or SpatialGraph.joined(batch)
+            tumour, severity = network(joined)
+            losses = loss_of(tumour, severity, joined.tissue, list(map(len, batch)), ids)
             optimiser.zero_grad()
             ((losses * trains[ids]).sum() / len(ids)).backward()
             optimiser.step()
@@ -73,13 +74,16 @@ class _Loss:
         columns = cancer, balance, steps_above_3(shares)
         self.targets = torch.tensor(np.column_stack(columns), dtype=torch.float32, device=device)
 
-    def __call__(self, tumour: torch.Tensor, severity: torch.Tensor, sizes: list[int], ids: np.ndarray) -> torch.Tensor:
+    def __call__(
+        self, tumour: torch.Tensor, severity: torch.Tensor, tissue: torch.Tensor, sizes: list[int], ids: np.ndarray
+    ) -> torch.Tensor:
         cancer, balance, target = self.targets[ids].T[..., None]
         lengths = torch.tensor(sizes, device=tumour.device)
         slide = torch.repeat_interleave(lengths, output_size=len(tumour))
+        weights = (tissue / tissue.new_zeros(len(sizes)).index_add(0, slide, tissue)[slide])[:, None]
 
         def mean(values: torch.Tensor) -> torch.Tensor:
-            return values.new_zeros(len(sizes), values.shape[1]).index_add(0, slide, values) / lengths[:, None]
+            return values.new_zeros(len(sizes), values.shape[1]).index_add(0, slide, weights * values)
 
         _, four, five = pattern_probabilities(severity, self.seen).unbind(-1)
         if not self.knows_benign:
