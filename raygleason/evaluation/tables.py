@@ -22,7 +22,6 @@ BASELINES = {
     "ridge": "Ridge regression",
     "attention_mil": "Attention MIL",
 }
-CHANGES = {"scanner": "on a simulated second scanner", "orientation": "with the section flipped over"}
 
 
 def headline_metric(metrics: dict[str, Any]) -> str:
@@ -120,7 +119,7 @@ def repeats_sentence(metrics: dict[str, Any]) -> str:
 
 
 def stability_sentences(metrics: dict[str, Any]) -> list[str]:
-    """How many grades moved under each held-out change, or why that is unknown. Only a training run has any."""
+    """How many grades moved under the held-out change, or why that is unknown. Only a training run has any."""
     if "stability" not in metrics:
         return []
     if not metrics["trained_on_views"]:
@@ -128,16 +127,15 @@ def stability_sentences(metrics: dict[str, Any]) -> list[str]:
             "It may: the model was not trained to ignore the scanner.",
             "That takes views of the slides' pixels, which feature files and robustness.views=false do not give.",
         ]
-    sentences = []
-    for change, found in (metrics["stability"] or {}).items():
-        counts = f"{found['moved']:,} of {found['n_slides']:,} held-out grades moved {CHANGES[change]}."
-        sentences.append(counts)
-        if "cancer_changed" in found:
-            sentences.append(
-                f"Between cancer and benign, {found['cancer_changed']:,} changed, and the tumour's share moved by "
-                f"{100 * found['tumour_share_change']:.1f} points on average."
-            )
-    return sentences or ["The slides are too few and too small to measure that."]
+    if not (found := metrics["stability"]):
+        return ["The slides are too few and too small to measure that."]
+    sentences = [f"{found['moved']:,} of {found['n_slides']:,} held-out grades moved on a simulated second scanner."]
+    if "cancer_changed" in found:
+        sentences.append(
+            f"Of those, {found['cancer_changed']:,} changed between cancer and benign. The tumour's share moved by "
+            f"{100 * found['tumour_share_change']:.1f} points on average."
+        )
+    return [*sentences, "More can move if the tissue also lies another way on the glass."]
 
 
 def with_interval(value: float | None, bounds: list[float] | None) -> str:

@@ -13,21 +13,20 @@ GAP_PATCHES = 1000
 
 @dataclass(frozen=True)
 class Views:
-    """For each view: its change, its patch's features as scanned, and what the change added to them."""
+    """For each view: its change, and what that added to its patch's features."""
 
     changes: np.ndarray
-    features: np.ndarray
     shifts: np.ndarray
 
     @classmethod
     def joined(cls, parts: Sequence["Views"]) -> "Views":
-        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+        return cls(np.concatenate([each.changes for each in parts]), np.concatenate([each.shifts for each in parts]))
 
     def __len__(self) -> int:
         return len(self.changes)
 
     def take(self, rows: np.ndarray) -> "Views":
-        return Views(self.changes[rows], self.features[rows], self.shifts[rows])
+        return Views(self.changes[rows], self.shifts[rows])
 
     def among(self, changes: Collection[str]) -> "Views":
         return self.take(np.isin(self.changes, list(changes)))

@@ -66,4 +66,4 @@ def read_embeddings(content: bytes) -> Bag:
 def _views(table: pa.Table, features: np.ndarray) -> Views:
     changes = table["view"].to_numpy().astype(str)
     changed = table["view_embedding"].combine_chunks().flatten().to_numpy().reshape(-1, features.shape[1])
-    return Views(changes[changes != ""], features[changes != ""], changed - features[changes != ""])
+    return Views(changes[changes != ""], changed - features[changes != ""])

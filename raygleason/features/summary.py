@@ -75,7 +75,7 @@ def _summarise(sampling: Sampling, file: FeatureFile) -> FeatureSummary | Unread
         return Unreadable(file.slide_id, str(error))
     width, content = bag.features.shape[1], hashlib.sha256(bag.features.data)
     content.update(repr((bag.size, bag.unit)).encode() + (b"" if bag.xy is None else bag.xy.tobytes()))
-    views = bag.views or Views(np.empty(0, str), bag.features[:0], bag.features[:0])
+    views = bag.views or Views(np.empty(0, str), bag.features[:0])
     content.update(bag.weights.tobytes() + views.shifts.tobytes())
     rng, most = slide_rng(sampling.seed, fingerprint), max(1, sampling.values_each // width)
     return FeatureSummary(
@@ -104,7 +104,7 @@ def write_summaries(location: Location, summaries: Sequence[FeatureSummary]) -> 
 
 def _packed(summary: FeatureSummary) -> dict[str, object]:
     views = summary.views
-    arrays = {"pooled": summary.pooled, "sample": summary.sample, "viewed": views.features, "shifts": views.shifts}
+    arrays = {"pooled": summary.pooled, "sample": summary.sample, "shifts": views.shifts}
     return {"views": views.changes.tolist()} | {name: each.tobytes() for name, each in arrays.items()}
 
 
@@ -116,9 +116,9 @@ def read_summaries(location: Location, with_samples: bool) -> dict[str, FeatureS
             file = pq.ParquetFile(source)
             columns = [name for name in file.schema_arrow.names if with_samples or name != "sample"]
             for row in (row for batch in file.iter_batches(256, columns=columns) for row in batch.to_pylist()):
-                for name in ("pooled", "sample", "viewed", "shifts"):
+                for name in ("pooled", "sample", "shifts"):
                     row[name] = np.frombuffer(row.get(name, b""), np.float32).reshape(-1, row["width"])
-                row["views"] = Views(np.array(row.get("views", ()), str), row.pop("viewed"), row.pop("shifts"))
+                row["views"] = Views(np.array(row.get("views", ()), str), row.pop("shifts"))
                 summaries[row["slide_id"]] = FeatureSummary(**row)
     except (OSError, pa.ArrowInvalid, TypeError):
         return {}

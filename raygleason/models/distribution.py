@@ -17,8 +17,8 @@ OUTLIER_DEVIATIONS = 2.5
 SHRINKAGE = 0.1
 MAX_BATCH_SHIFT, MIN_BATCH_PATIENTS = 0.25, 5
 # A model that was trained on views absorbs more. In a usual slide's squared distances, prostate from other biopsies
-# lies up to 6 away from it, and skin about 20.
-MIN_OUTLIER_LIMIT_WITH_VIEWS, MAX_BATCH_SHIFT_WITH_VIEWS = 8.0, 1.0
+# lies up to 6 away, a rescanned batch of it is shifted by about 1, and skin lies about 20 away.
+MIN_OUTLIER_LIMIT_WITH_VIEWS, MAX_BATCH_SHIFT_WITH_VIEWS = 8.0, 3.0
 
 
 class TrainingDistribution(Settings):

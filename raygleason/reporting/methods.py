@@ -206,9 +206,9 @@ def _evaluation(run: RunContents) -> Iterator[str]:
         yield "The baselines share the folds, and each lead is paired over the same resamples."
     if metrics.get("stability"):
         yield (
-            "Stability was estimated under two changes that training did not use: a simulated second scanner, and "
-            "flipping the section over. Some patches were embedded again under each. The features of every patch of "
-            "a held-out slide were moved as those of the most similar of them were, and the slide was graded again."
+            "Stability was estimated on a simulated second scanner, whose changes of hue, tone, resolution and "
+            "compression training did not use. Some patches were embedded again with those changes. The shifts in "
+            "their features were added at random to each held-out slide's patches, and the slide was graded again."
         )
     if not run.task.is_ordered:
         yield "The predicted class is the likeliest. Kappa is unweighted."

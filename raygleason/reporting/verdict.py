@@ -46,7 +46,7 @@ def verdict(metrics: dict[str, Any]) -> list[Answer]:
 def _stable(metrics: dict[str, Any]) -> list[Answer]:
     if not (sentences := stability_sentences(metrics)):
         return []
-    found = (metrics["stability"] or {}).get("scanner")
+    found = metrics["stability"]
     is_stable = found and found["moved"] <= MAX_MOVED_SHARE * found["n_slides"]
     return [Answer("Would another scanner change it?", sentences[0], " ".join(sentences[1:]), not is_stable)]
 

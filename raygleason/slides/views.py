@@ -53,22 +53,14 @@ def on_another_scanner(image: np.ndarray) -> np.ndarray:
     return _compressed(resampled, ".webp", cv2.IMWRITE_WEBP_QUALITY, 80)
 
 
-def flipped(image: np.ndarray) -> np.ndarray:
-    """Mirrored about the diagonal, as a section mounted the other way up and across the slide is."""
-    return cv2.transpose(image)
-
-
 # Embeddings store these names.
 TRAINING_CHANGES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "stain and focus": lambda patch, rng: refocused(restained(patch, rng), rng),
     "position": moved,
 }
-HELD_OUT_CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "scanner": on_another_scanner,
-    "orientation": flipped,
-}
+HELD_OUT_CHANGE = "scanner"
 # Views take these changes in turn. More than a fifth of "position" in training weakens the protection from the rest.
-_TURNS = [name for last in HELD_OUT_CHANGES for name in (*["stain and focus"] * 4, "position", last)]
+_TURNS = [*["stain and focus"] * 4, "position", HELD_OUT_CHANGE]
 
 
 def choose_views(patches: int, slide_patches: int, rng: np.random.Generator) -> tuple[str, ...]:
@@ -81,7 +73,7 @@ def choose_views(patches: int, slide_patches: int, rng: np.random.Generator) -> 
 
 
 def make_view(patch: np.ndarray, change: str, rng: np.random.Generator) -> np.ndarray:
-    return TRAINING_CHANGES[change](patch, rng) if change in TRAINING_CHANGES else HELD_OUT_CHANGES[change](patch)
+    return on_another_scanner(patch) if change == HELD_OUT_CHANGE else TRAINING_CHANGES[change](patch, rng)
 
 
 def _compressed(image: np.ndarray, suffix: str, *options: int) -> np.ndarray:

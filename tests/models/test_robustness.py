@@ -39,15 +39,15 @@ def cores(folder, seed):
     return [file.read()[0] for file in files], np.array([parse_gleason(grades[file.slide_id]) for file in files])
 
 
-def views_of(patches, change, shifts):
-    return Views(np.full(len(shifts), change), patches[: len(shifts)], shifts.astype(np.float32))
+def views_of(change, shifts):
+    return Views(np.full(len(shifts), change), shifts.astype(np.float32))
 
 
 def fitted(kind, bags, grades, view_count, **settings):
     config = load_config(None, {"model.kind": kind, "train.members": 2} | settings).with_edges(True)
     patches, count = np.concatenate([bag.features for bag in bags]), len(bags)
     shifts = np.random.default_rng(0).normal(size=(view_count, 1)) * SCANNER
-    nuisance = Nuisance.fit(patches, views_of(patches, "stain and focus", shifts))
+    nuisance = Nuisance.fit(patches, views_of("stain and focus", shifts))
     projection, pooled = Projection.fit(patches, config.graph, nuisance), np.stack([bag.pooled for bag in bags])
     nodes = [replace(bag, features=projection.nodes(bag.features)) for bag in bags]
     labels, means = np.array([grade.group for grade in grades]), list(projection.nodes(pooled[:, :1]))
@@ -75,7 +75,7 @@ def test_every_kind_of_model_ignores_what_the_views_show(kind, sets):
 def test_the_map_is_folded_into_the_projection(components):
     rng = np.random.default_rng(0)
     patches = (rng.normal(size=(500, 12)) * rng.uniform(0.5, 5, 12) + 3).astype(np.float32)
-    nuisance = Nuisance.fit(patches, views_of(patches, "position", rng.normal(size=(50, 1)) * 5 * SCANNER))
+    nuisance = Nuisance.fit(patches, views_of("position", rng.normal(size=(50, 1)) * 5 * SCANNER))
     projection = Projection.fit(patches, load_config(None, {"graph.components": components}).graph, nuisance)
     nodes = projection.nodes(patches)
     assert nodes.std() == pytest.approx(1, abs=1e-3) and nodes.shape[1] == (components or 12)
@@ -84,23 +84,21 @@ def test_the_map_is_folded_into_the_projection(components):
 
 def test_held_out_views_teach_nothing():
     patches = np.random.default_rng(0).normal(size=(50, 12))
-    assert not len(Nuisance.fit(patches, views_of(patches, "scanner", patches)))
+    assert not len(Nuisance.fit(patches, views_of("scanner", patches)))
 
 
 def test_the_stability_figure_counts_the_grades_that_a_real_rescan_moves(sets):
-    bags, patches = sets[1][0], sets[0][0][0].features
-    views, moved = views_of(patches, "scanner", np.tile(SCANNER, (20, 1))), []
+    bags = sets[1][0]
+    views, moved = views_of("scanner", np.tile(SCANNER, (20, 1))), []
     for model in (fitted("patterns", *sets[0], count) for count in (0, 100)):
         scans = ([replace(bag, features=bag.features + shift) for bag in bags] for shift in (0, SCANNER))
         before, after = (pd.DataFrame(model.predict([model], b, TASK).columns for b in each) for each in scans)
         moved.append((before["predicted_isup"] != after["predicted_isup"]).sum())
         assert stability(list(regrade(model, bags, views, TASK, None))) == {
-            "scanner": {
-                "n_slides": len(bags),
-                "moved": moved[-1],
-                "cancer_changed": ((before["predicted_isup"] == 0) != (after["predicted_isup"] == 0)).sum(),
-                "tumour_share_change": pytest.approx((after["tumour_share"] - before["tumour_share"]).abs().mean()),
-            }
+            "n_slides": len(bags),
+            "moved": moved[-1],
+            "cancer_changed": ((before["predicted_isup"] == 0) != (after["predicted_isup"] == 0)).sum(),
+            "tumour_share_change": pytest.approx((after["tumour_share"] - before["tumour_share"]).abs().mean()),
         }
     assert moved[0] > 10 and moved[1] < 5
 
@@ -114,7 +112,7 @@ def test_a_patch_counts_by_its_tissue(sets):
 
 
 def test_a_run_reports_its_stability_and_its_shares_count_tissue(finished):
-    found = finished.metrics["stability"]["scanner"]
+    found = finished.metrics["stability"]
     sentence = f"{found['moved']} of {len(finished.predictions)} held-out grades moved on a simulated second scanner"
     assert sentence in Path(finished.report).read_text() and sentence in str(finished)
     patches = finished.evidence()

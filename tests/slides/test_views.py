@@ -15,7 +15,7 @@ from raygleason.slides.appearance import appearance
 from raygleason.slides.batches import PatchBatch, split_positions, whole_slides
 from raygleason.slides.glass import MASK_SIZE, fill_glass, patch_masks
 from raygleason.slides.tiling import patch_means
-from raygleason.slides.views import HELD_OUT_CHANGES, TRAINING_CHANGES, choose_views, make_view
+from raygleason.slides.views import HELD_OUT_CHANGE, TRAINING_CHANGES, choose_views, make_view, on_another_scanner
 from raygleason.storage.location import Location
 from tests.slides.files import tissue
 
@@ -52,13 +52,13 @@ def test_a_patchs_mask_is_its_part_of_the_slides_and_is_glass_past_the_edge():
 def test_views_add_under_a_tenth_to_a_cohort_of_biopsies_and_little_to_a_large_slide():
     rng = np.random.default_rng(0)
     counts = Counter(change for size in rng.integers(20, 80, 100) for change in choose_views(size, size, rng))
-    assert counts.keys() == {"", *TRAINING_CHANGES, *HELD_OUT_CHANGES}
+    assert counts.keys() == {"", *TRAINING_CHANGES, HELD_OUT_CHANGE}
     assert 0.07 < 1 - counts[""] / counts.total() < 0.09
     assert 15 < sum(sum(map(bool, choose_views(250, 20_000, rng))) for _ in range(80)) < 35
     assert all(any(choose_views(1, 1, rng)) for _ in range(20))
 
 
-@pytest.mark.parametrize("change", [*TRAINING_CHANGES, *HELD_OUT_CHANGES])
+@pytest.mark.parametrize("change", [*TRAINING_CHANGES, HELD_OUT_CHANGE])
 def test_a_view_is_another_patch_and_the_same_for_the_same_seed(change, patch):
     first, second = (make_view(patch, change, np.random.default_rng(1)) for _ in range(2))
     assert (first.shape, first.dtype) == (patch.shape, np.uint8) and np.array_equal(first, second)
@@ -83,7 +83,9 @@ def test_each_view_stays_with_its_patch_through_batches_and_the_file(tmp_path_fa
     )
     bag = read_embeddings(file.read())
     assert len(bag.views) == sum(len(batch.view_embeddings) for batch in batches) > 0
-    assert np.array_equal(bag.views.shifts, 2 * bag.views.features) and np.array_equal(bag.tissue, bag.xy[:, 0] + 1)
+    assert np.array_equal(bag.views.shifts, 2 * bag.features[np.array(slide.changes) != ""]) and np.array_equal(
+        bag.tissue, bag.xy[:, 0] + 1
+    )
 
 
 def dyed(patch, gains):
@@ -93,7 +95,7 @@ def dyed(patch, gains):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (HELD_OUT_CHANGES["scanner"], []),
+        (on_another_scanner, []),
         (lambda patch: dyed(patch, [0.7] * 3), []),
         (lambda patch: cv2.GaussianBlur(patch, (0, 0), 0.5), []),
         (lambda patch: cv2.GaussianBlur(patch, (0, 0), 3), ["softer focus"]),
