@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 # Each view is one more patch to embed.
-VIEWS_PER_PATCH, MAX_VIEWS_PER_SLIDE = 1 / 12, 24
+VIEWS_PER_PATCH, MAX_VIEWS_PER_SLIDE = 1 / 16, 24
 
 # Optical densities of haematoxylin and of eosin (Ruifrok and Johnston 2001), and the direction that neither explains
 _DYES = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
@@ -59,8 +59,8 @@ TRAINING_CHANGES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarr
     "position": moved,
 }
 HELD_OUT_CHANGE = "scanner"
-# Views take these changes in turn. More than a fifth of "position" in training weakens the protection from the rest.
-_TURNS = [*["stain and focus"] * 4, "position", HELD_OUT_CHANGE]
+# Views take these changes in turn. A larger share of "position" weakens the protection from the rest.
+_TURNS = [*["stain and focus"] * 5, "position", HELD_OUT_CHANGE]
 
 
 def choose_views(patches: int, slide_patches: int, rng: np.random.Generator) -> tuple[str, ...]:

@@ -53,7 +53,7 @@ def test_views_add_under_a_tenth_to_a_cohort_of_biopsies_and_little_to_a_large_s
     rng = np.random.default_rng(0)
     counts = Counter(change for size in rng.integers(20, 80, 100) for change in choose_views(size, size, rng))
     assert counts.keys() == {"", *TRAINING_CHANGES, HELD_OUT_CHANGE}
-    assert 0.07 < 1 - counts[""] / counts.total() < 0.09
+    assert 0.055 < 1 - counts[""] / counts.total() < 0.07
     assert 15 < sum(sum(map(bool, choose_views(250, 20_000, rng))) for _ in range(80)) < 35
     assert all(any(choose_views(1, 1, rng)) for _ in range(20))
 
