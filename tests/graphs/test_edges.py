@@ -8,10 +8,15 @@ from scipy.spatial.distance import euclidean, mahalanobis
 from sklearn.covariance import ledoit_wolf
 
 from raygleason.config.schema import GraphSettings
-from raygleason.features.bag import Bag
+from raygleason.features.bag import Bag, Views
 from raygleason.graphs.edges import nearest_edges, threshold_edges
 from raygleason.graphs.graph import build_graph
+from raygleason.graphs.nuisance import Nuisance
 from raygleason.graphs.projection import Projection
+
+
+def projection_of(patches, graph_settings):
+    return Projection.fit(patches, graph_settings, Nuisance.fit(patches, Views(np.empty(0, str), patches[:0])))
 
 
 def edges_of(graph):
@@ -36,7 +41,7 @@ def test_the_papers_rule_matches_a_float64_reference(metric, seed):
     expected = {pair for pair, value in pairs.items() if value < 0.4 * np.mean(list(pairs.values()))}
 
     assert len(expected) > 20
-    assert edges_of(build_graph(Bag(slide), Projection.fit(training, graph_settings), graph_settings)) == expected
+    assert edges_of(build_graph(Bag(slide), projection_of(training, graph_settings), graph_settings)) == expected
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
@@ -54,7 +59,7 @@ def test_spatial_edges_join_patches_that_lie_together():
     features = np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
     bag = Bag(features, np.array([[0, 0], [256, 0], [5000, 0], [5000, 256]]))
     spatial = GraphSettings(edges="spatial", neighbours=1)
-    assert edges_of(build_graph(bag, Projection.fit(features, spatial), spatial)) == {(0, 1), (2, 3)}
+    assert edges_of(build_graph(bag, projection_of(features, spatial), spatial)) == {(0, 1), (2, 3)}
 
 
 @pytest.mark.parametrize("points", [np.zeros((1, 3)), np.ones((5, 3))])
