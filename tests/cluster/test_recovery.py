@@ -9,7 +9,7 @@ import pytest
 from raygleason.runs.folder import RunFolder
 from raygleason.runs.results import GradingResult
 from tests.cluster.servers import ray_cluster, ray_workers, wait_until
-from tests.cohorts import QUICK, assert_same_results, command, mtimes, options
+from tests.cohorts import QUICK, assert_same_results, cli, command, mtimes, options
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ HOOK = """
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_kills_change_nothing(seed, cohort, finished, tmp_path, hook):
+def test_kills_change_nothing(seed, cohort, tmp_path, hook):
     hook(HOOK)
     rng, out, kept = random.Random(seed), tmp_path / "out", {}
     with ray_cluster([{}, {}]) as cluster, open(tmp_path / "log", "w") as log:
@@ -65,5 +65,8 @@ def test_kills_change_nothing(seed, cohort, finished, tmp_path, hook):
             (tmp_path / phase).touch()
         assert driver.wait(600) == 0, (tmp_path / "log").read_text()
 
-    assert_same_results(GradingResult.read(RunFolder.existing(out)), finished)
+    # Views are drawn for each batch, so the undisturbed run needs the hook's batches too.
+    undisturbed = cli("run", cohort[0], "--labels", cohort[1], "--out", tmp_path / "undisturbed", *options())
+    assert undisturbed.returncode == 0, undisturbed.stderr
+    assert_same_results(*(GradingResult.read(RunFolder.existing(each)) for each in (out, tmp_path / "undisturbed")))
     assert kept.items() <= (mtimes(out, FINISHED["embedding"]) | mtimes(out, FINISHED["training"])).items()
